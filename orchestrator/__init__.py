@@ -1,0 +1,1 @@
+"""Headway: a cron orchestrator for AI-agent jobs. Alive is not progress."""

@@ -1,0 +1,99 @@
+"""A job's fixed tools, offered to a CLI over MCP for the length of one attempt.
+
+Headway runs each call itself, so it is checked, journalled and bounded as for any other backend,
+and the program never sees the CLI's key.
+"""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, NamedTuple
+
+import msgspec
+from aiohttp import web
+from msgspec import Struct
+
+from orchestrator.backends.context import Context
+from orchestrator.core.journal import Reply, ToolCall
+from orchestrator.core.reasons import Failure
+from orchestrator.core.records import new_id
+from orchestrator.tools import toolbox
+
+SERVER_NAME = "headway"
+_PROTOCOL = "2025-06-18"
+_METHOD_NOT_FOUND = -32601
+
+
+class Address(NamedTuple):
+    url: str
+    token: str
+
+
+class _Request(Struct):
+    method: str
+    id: int | str | None = None
+    params: dict[str, Any] = {}
+
+
+@asynccontextmanager
+async def serve(context: Context) -> AsyncIterator[Address]:
+    """On leaving, calls that still run are ended with their trees."""
+    token = secrets.token_urlsafe()
+    calls: set[asyncio.Task[dict[str, Any] | None]] = set()
+
+    async def handle(http: web.BaseRequest) -> web.StreamResponse:
+        offered = http.headers.get("Authorization", "").encode(errors="replace")
+        if not secrets.compare_digest(offered, f"Bearer {token}".encode()):
+            return web.Response(status=403)
+        if http.method != "POST":
+            return web.Response(status=405)
+        try:
+            request = msgspec.json.decode(await http.read(), type=_Request)
+        except msgspec.DecodeError:
+            return web.Response(status=400)
+        if request.id is None:
+            return web.Response(status=202)
+        calls.add(call := asyncio.create_task(_answer(context, request)))
+        call.add_done_callback(calls.discard)
+        result = await call
+        unknown = {"error": {"code": _METHOD_NOT_FOUND, "message": "Method not found"}}
+        return web.json_response(
+            {"jsonrpc": "2.0", "id": request.id} | (unknown if result is None else {"result": result})
+        )
+
+    runner = web.ServerRunner(web.Server(handle, access_log=None), shutdown_timeout=0.1)
+    try:
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        yield Address(f"http://127.0.0.1:{runner.addresses[0][1]}/mcp", token)
+    finally:
+        for call in calls:
+            call.cancel()
+        await asyncio.gather(*calls, return_exceptions=True)
+        await runner.cleanup()
+
+
+async def _answer(context: Context, request: _Request) -> dict[str, Any] | None:
+    job = context.job
+    match request.method:
+        case "initialize":
+            about = {"name": SERVER_NAME, "version": "1"}
+            return {"protocolVersion": _PROTOCOL, "capabilities": {"tools": {}}, "serverInfo": about}
+        case "ping":
+            return {}
+        case "tools/list":
+            fixed = [tool for tool in toolbox.describe(job) if tool.name in job.tools]
+            return {
+                "tools": [{"name": t.name, "description": t.description, "inputSchema": t.parameters} for t in fixed]
+            }
+        case "tools/call":
+            arguments = msgspec.json.encode(request.params.get("arguments") or {}).decode()
+            call = ToolCall(f"call_{new_id()}", str(request.params.get("name")), arguments)
+            context.record(Reply(context.backend.name, "", [call]))
+            try:
+                end = await context.call_tool(call)
+            except Failure as failure:
+                return {"content": [{"type": "text", "text": failure.detail}], "isError": True}
+            return {"content": [{"type": "text", "text": end.output}], "isError": end.failed}
+    return None

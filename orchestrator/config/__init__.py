@@ -1,0 +1,1 @@
+"""What users write: settings, the jobs file, schedules and limits."""

@@ -1,0 +1,102 @@
+"""Settings of one host, from the environment or `.env`."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from dotenv import dotenv_values
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from orchestrator.config.durations import Duration, DurationOrZero
+from orchestrator.config.problems import explain
+from orchestrator.config.redis_url import RedisAddress, parse_redis_url
+from orchestrator.errors import BadInput, HeadwayError
+
+ENV_FILE = Path(".env")
+ENCODING = "utf-8-sig"
+LONGEST_SOCKET_PATH = 100  # the kernel takes 107 bytes on Linux and 103 on macOS
+
+Port = Annotated[int, Field(ge=1, le=65535)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="HEADWAY_",
+        env_file=ENV_FILE,
+        env_file_encoding=ENCODING,
+        env_ignore_empty=True,
+        extra="ignore",
+    )
+
+    config: Path = Path("headway.toml")
+    home: Path = Path(".headway")
+    redis_url: SecretStr | None = None
+    flower_port: Port = 5555
+    flower_auth: SecretStr | None = None
+    lease: Annotated[Duration, Field(ge=0.5)] = 10.0
+    monitor_interval: Annotated[Duration, Field(ge=0.05)] = 1.0
+    shutdown_grace: DurationOrZero = 5.0
+
+    @field_validator("config", "home")
+    @classmethod
+    def _absolute(cls, path: Path) -> Path:
+        return path.expanduser().absolute()
+
+    @field_validator("redis_url")
+    @classmethod
+    def _usable_url(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is not None:
+            parse_redis_url(url.get_secret_value())
+        return url
+
+    @field_validator("flower_auth")
+    @classmethod
+    def _user_and_password(cls, auth: SecretStr | None) -> SecretStr | None:
+        # Flower splits this value at commas, into several logins.
+        if auth is not None and not re.fullmatch(r"[^:,]+:[^,]+", auth.get_secret_value()):
+            raise ValueError("must be user:password, without a comma")
+        return auth
+
+    def private_home(self) -> Path:
+        """The state folder, made on first use and readable by its owner alone."""
+        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.home.chmod(0o700)
+        return self.home
+
+    def embedded_socket(self) -> Path:
+        """Where the embedded server listens: in the state folder, unless that path is too long."""
+        socket = self.home.resolve() / "redis.sock"
+        if len(bytes(socket)) <= LONGEST_SOCKET_PATH:
+            return socket
+        folder = Path(f"/tmp/headway-{os.getuid()}")
+        folder.mkdir(mode=0o700, exist_ok=True)
+        found = folder.lstat()
+        # Whoever listens on this socket can hand the workers commands to run.
+        if found.st_uid != os.getuid() or found.st_mode & 0o077:
+            raise HeadwayError(f"{folder} is not private to you; remove it, or set a shorter HEADWAY_HOME")
+        return folder / f"{hashlib.sha256(bytes(socket)).hexdigest()[:16]}.sock"
+
+    def redis(self) -> RedisAddress:
+        if self.redis_url is None:
+            return parse_redis_url(f"unix://{quote(str(self.embedded_socket()))}")
+        return parse_redis_url(self.redis_url.get_secret_value())
+
+
+def load_settings(**overrides: Any) -> Settings:
+    try:
+        return Settings(**overrides)
+    except ValidationError as error:
+        lines = [f"HEADWAY_{str(place[0]).upper()}: {message}" for place, message in explain(error)]
+        raise BadInput("\n".join(lines)) from None
+    except UnicodeDecodeError:
+        raise BadInput(f"{ENV_FILE} is not UTF-8 text; save it as UTF-8") from None
+
+
+def worker_environment() -> dict[str, str]:
+    """Where keys and `${NAME}` values come from: the process's environment, over `.env`."""
+    from_file = dotenv_values(ENV_FILE, encoding=ENCODING)
+    return {name: value for name, value in from_file.items() if value is not None} | dict(os.environ)

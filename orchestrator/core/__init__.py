@@ -1,0 +1,1 @@
+"""Pure rules. Time is an argument here, and nothing does I/O."""

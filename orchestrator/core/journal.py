@@ -1,0 +1,61 @@
+"""The journal: what a run has said and done, in a form from which any backend can go on."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+UNKNOWN = (
+    "Outcome unknown: the session was interrupted while this call was running. It may have taken effect "
+    "in part, in full or not at all. Check before you repeat it."
+)
+NOT_RUN = "Not run: the session was interrupted before this call started."
+
+
+class ToolCall(Struct, frozen=True, omit_defaults=True):
+    id: str  # unique within the run
+    name: str
+    arguments: str  # as the model wrote them, which may not be JSON
+    echo: dict[str, Any] = {}
+
+
+class Entry(Struct, kw_only=True, omit_defaults=True, tag_field="entry"):
+    attempt: int = 0
+    at: float = 0.0  # seconds into the attempt
+
+
+class Reply(Entry, tag="reply"):
+    """One turn of the model. `echo` holds what only this backend wants back, such as signed reasoning."""
+
+    backend: str
+    text: str
+    calls: list[ToolCall] = []
+    echo: dict[str, Any] = {}
+
+
+class ToolStart(Entry, tag="tool_start"):
+    call: str
+    name: str
+
+
+class ToolEnd(Entry, tag="tool_end"):
+    call: str
+    output: str
+    failed: bool = False
+    overran: bool = False
+
+
+AnyEntry = Reply | ToolStart | ToolEnd
+
+
+def exchanges(journal: Sequence[AnyEntry]) -> Iterator[tuple[Reply, list[str]]]:
+    """Each reply that called tools, with what the model is to be told about each call."""
+    results = {entry.call: UNKNOWN for entry in journal if isinstance(entry, ToolStart)}
+    results |= {entry.call: entry.output for entry in journal if isinstance(entry, ToolEnd)}
+    for entry in journal:
+        if isinstance(entry, Reply) and entry.calls:
+            yield entry, [results.get(call.id, NOT_RUN) for call in entry.calls]
+
+
+def call_ids(journal: Sequence[AnyEntry]) -> set[str]:
+    return {call.id for entry in journal if isinstance(entry, Reply) for call in entry.calls}

@@ -1,0 +1,129 @@
+"""The stall rule: what counts as progress, and which limit an attempt will hit first."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import StrEnum, auto
+from math import inf
+from typing import NamedTuple
+
+from orchestrator.config.durations import show_duration
+from orchestrator.config.limits import Limits
+from orchestrator.core.reasons import Reason
+
+
+class Event(StrEnum):
+    """What a backend saw. Every event proves life; only some prove progress."""
+
+    KEEPALIVE = auto()  # any bytes: comments, pings, role-only chunks, empty choices and deltas
+    HEARTBEAT = auto()  # a timer's word that a tool still runs, the same whether it is busy or hung
+    START = auto()
+    CONTENT = auto()
+    REASONING = auto()
+    TOOL_FRAGMENT = auto()
+    FINISH = auto()
+    USAGE = auto()
+    TOOL_START = auto()
+    TOOL_END = auto()
+    OUTPUT = auto()
+
+
+PROGRESS = frozenset(Event) - {Event.KEEPALIVE, Event.HEARTBEAT}
+
+
+class ActiveTool(NamedTuple):
+    name: str
+    started: float
+    bound: float
+    grace: float  # for a CLI, the time that it gets to report the overrun itself
+
+
+class Deadline(NamedTuple):
+    at: float
+    reason: Reason
+    limit: float
+    call: str | None = None
+    tool: str | None = None
+
+    @property
+    def detail(self) -> str:
+        limit = show_duration(self.limit)
+        return {
+            Reason.MODEL_IDLE: f"nothing at all arrived for {limit}",
+            Reason.ACTIVE_WORK_WITHOUT_PROGRESS: f"alive, but without progress for {limit}",
+            Reason.BLOCKED_TOOL_CALL: f"tool {self.tool} outlasted its bound of {limit}",
+            Reason.SOFT_DEADLINE: f"past the soft deadline of {limit}, with no recent progress",
+            Reason.HARD_DEADLINE: f"the run reached its hard deadline of {limit}",
+        }[self.reason]
+
+
+class Watchdog:
+    """The clocks of one attempt. They all start fresh, except that `hard` goes on from earlier attempts.
+
+    Events only ever move the deadline later. Whatever can move it earlier calls `on_change`.
+    """
+
+    def __init__(
+        self,
+        limits: Limits,
+        clock: Callable[[], float],
+        *,
+        worked: float = 0.0,
+        on_change: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.limits = limits
+        self.started = self.alive_at = self.progress_at = clock()
+        self.last_progress = Event.START
+        self.tools: dict[str, ActiveTool] = {}
+        self.expects_silence = False  # while a CLI works without showing it, `idle` cannot apply
+        self._clock = clock
+        self._worked = worked
+        self._on_change = on_change
+        self._excuses: list[float] = []
+
+    def saw(self, event: Event) -> None:
+        self.alive_at = self._clock()
+        if event in PROGRESS:
+            self.progress_at, self.last_progress = self.alive_at, event
+
+    def tool_started(self, call: str, name: str, grace: float = 0.0) -> None:
+        self.saw(Event.TOOL_START)
+        self.tools[call] = ActiveTool(name, self.progress_at, self.limits.tool_bound(name), grace)
+        self._on_change()
+
+    def tool_ended(self, call: str) -> None:
+        self.saw(Event.TOOL_END)
+        self.tools.pop(call, None)
+        self._on_change()
+
+    @contextmanager
+    def excused(self, seconds: float) -> Iterator[None]:
+        """Let no limit fire, for `seconds` at most, while Headway itself is what the attempt waits for."""
+        until = self._clock() + seconds
+        self._excuses.append(until)
+        self._on_change()
+        try:
+            yield
+        finally:
+            self._excuses.remove(until)
+            self._on_change()
+
+    def deadline(self, *, from_outside: bool = False) -> Deadline:
+        """The limit that fires next if nothing more happens. Of two at once, the more telling one.
+
+        The monitor, from outside, knows when there was progress but not when there were bytes, and
+        honours no excuse that lacks an end.
+        """
+        limits = self.limits
+        due = [Deadline(self.started + limits.hard - self._worked, Reason.HARD_DEADLINE, limits.hard)]
+        for call, (name, started, bound, grace) in self.tools.items():
+            due.append(Deadline(started + bound + grace, Reason.BLOCKED_TOOL_CALL, bound, call, name))
+        if not self.tools:
+            if not (from_outside or self.expects_silence):
+                due.append(Deadline(self.alive_at + limits.idle, Reason.MODEL_IDLE, limits.idle))
+            stuck = self.progress_at + limits.progress
+            due.append(Deadline(stuck, Reason.ACTIVE_WORK_WITHOUT_PROGRESS, limits.progress))
+            soft = max(self.started + limits.soft, self.progress_at + limits.extend)
+            due.append(Deadline(soft, Reason.SOFT_DEADLINE, limits.soft))
+        first = min(due, key=lambda deadline: deadline.at)
+        excuses = [until for until in self._excuses if until < inf or not from_outside]
+        return first._replace(at=max(first.at, *excuses)) if excuses else first

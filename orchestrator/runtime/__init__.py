@@ -1,0 +1,1 @@
+"""The moving parts: supervised attempts, the worker, beat, the monitor and `up`."""

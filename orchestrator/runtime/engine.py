@@ -1,0 +1,148 @@
+"""A worker's engine: Celery's threads claim and finish attempts, and one event loop runs them all."""
+
+import asyncio
+import logging
+import resource
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import Future
+from contextlib import asynccontextmanager, closing, suppress
+from math import inf
+from typing import NamedTuple, TypeVar
+
+from orchestrator.backends import http
+from orchestrator.config.settings import Settings, worker_environment
+from orchestrator.core.failover import Decision
+from orchestrator.core.reasons import Failure, Reason
+from orchestrator.core.records import new_id
+from orchestrator.errors import HeadwayError
+from orchestrator.runtime import log
+from orchestrator.runtime.outage import OutageLog
+from orchestrator.runtime.outcome import Outcome, conclude
+from orchestrator.runtime.reporter import Reporter
+from orchestrator.runtime.session import Services, Session
+from orchestrator.store.attempts import Claim, Worker
+from orchestrator.store.client import Store, Unavailable
+from orchestrator.tools.environment import Environment
+from orchestrator.tools.process import STOPPING, Guards
+
+SHUTDOWN = Failure(Reason.WORKER_SHUTDOWN, "the worker was shut down")
+RETRY_PAUSE = 0.2
+WEDGED_AFTER = 5.0
+MOST_OPEN_FILES = 65_536
+
+T = TypeVar("T")
+
+
+class Ending(NamedTuple):
+    outcome: Outcome
+    decision: Decision | None  # None if the monitor had already ended the attempt
+
+
+@asynccontextmanager
+async def open_services(lease: float) -> AsyncIterator[Services]:
+    with closing(Guards()) as guards:
+        async with http.new_client() as client:
+            yield Services(Environment(worker_environment()), guards, client, lease)
+
+
+class Engine:
+    def __init__(self, settings: Settings, store: Store, name: str, queues: Sequence[str]) -> None:
+        self._settings = settings
+        self._worker = Worker(store, name, settings.lease)
+        self._reporter = Reporter(self._worker)
+        self._queues = queues
+        self._stop_at = inf
+        self._closed = threading.Event()
+        self._loop = asyncio.new_event_loop()
+        self._services: Future[Services] = Future()
+        self._main = self._loop.create_task(self._serve())
+        self._thread = threading.Thread(target=self._run_loop, name="headway-loop", daemon=True)
+
+    def start(self) -> None:
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):  # macOS refuses more than its own ceiling
+            wanted = MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MOST_OPEN_FILES)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+        self._thread.start()
+        threading.Thread(target=self._keep_lease, name="headway-lease", daemon=True).start()
+
+    def claim(self, run: str, attempt: int) -> Claim | None:
+        """None if the message is stale, or if this worker is in no state to work. The monitor sends it again."""
+        token = new_id()
+        if self._stop_at < inf or not self._loop_responds():
+            return None
+        return self._persist(lambda: self._worker.claim(run, attempt, token))
+
+    def work(self, claim: Claim) -> Ending:
+        """Blocks until the attempt has ended and its end is on record."""
+        outcome = asyncio.run_coroutine_threadsafe(self._supervise(claim), self._loop).result()
+        decision = self._persist(lambda: conclude(self._worker.store, claim, outcome))
+        if decision is None:
+            log.event("fenced", logging.WARNING, job=claim.job.name, session=claim.session, action="write nothing")
+        return Ending(outcome, decision)
+
+    def drain(self, *, at_once: bool = False) -> None:
+        """Take no more work, and stop what still runs after the grace. Safe to call from a signal handler."""
+        grace = 0.0 if at_once or self._stop_at < inf else self._settings.shutdown_grace
+        self._stop_at = min(self._stop_at, time.monotonic() + grace)
+        self._loop.call_soon_threadsafe(self._loop.call_later, grace, self._stop_sessions)
+
+    def close(self) -> None:
+        self._closed.set()
+        self._loop.call_soon_threadsafe(self._main.cancel)
+        self._thread.join(STOPPING)
+
+    def _persist(self, call: Callable[[], T]) -> T:
+        """Keep trying through an outage. Only a shutdown gives up, and leaves the attempt to the monitor."""
+        while True:
+            try:
+                return call()
+            except Unavailable:
+                if time.monotonic() > self._stop_at:
+                    raise
+                time.sleep(RETRY_PAUSE)
+
+    def _loop_responds(self) -> bool:
+        answered = threading.Event()
+        self._loop.call_soon_threadsafe(answered.set)
+        return answered.wait(WEDGED_AFTER)
+
+    def _keep_lease(self) -> None:
+        """Apart from the loop, so that the lease proves only that the process lives."""
+        outage = OutageLog()
+        while not self._closed.is_set():
+            pause = min(self._settings.lease / 5, 1.0)
+            try:
+                self._worker.renew(self._queues if self._stop_at == inf else [])
+                outage.over()
+            except HeadwayError as error:
+                outage.ongoing(error)
+                pause = min(pause, RETRY_PAUSE)
+            self._closed.wait(pause)
+
+    # On the loop
+
+    def _run_loop(self) -> None:
+        with suppress(asyncio.CancelledError):
+            self._loop.run_until_complete(self._main)
+
+    async def _serve(self) -> None:
+        async with open_services(self._settings.lease) as services:
+            self._services.set_result(services)
+            await self._reporter.run()
+
+    async def _supervise(self, claim: Claim) -> Outcome:
+        session = Session(claim, self._services.result(), self._reporter)
+        self._reporter.add(session)
+        if time.monotonic() >= self._stop_at:
+            session.stop(SHUTDOWN)
+        try:
+            return await session.run()
+        finally:
+            self._reporter.remove(session)
+
+    def _stop_sessions(self) -> None:
+        for session in self._reporter.sessions.values():
+            session.stop(SHUTDOWN)

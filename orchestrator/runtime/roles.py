@@ -1,0 +1,115 @@
+"""The command line of each process that Headway is made of."""
+
+import os
+import secrets
+import shutil
+import socket
+import sys
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from orchestrator.config.schema import DEFAULT_QUEUE, MONITOR_QUEUE
+from orchestrator.config.settings import Settings
+from orchestrator.errors import HeadwayError
+
+FLOWER_HOST = "127.0.0.1"
+_INSTALL_REDIS = {
+    "apt-get": "sudo apt-get install redis-server",
+    "dnf": "sudo dnf install valkey",
+    "pacman": "sudo pacman -S valkey",
+    "apk": "sudo apk add redis",
+    "brew": "brew install redis",
+}
+
+
+@dataclass(frozen=True)
+class Role:
+    name: str
+    argv: list[str]
+    env: dict[str, str] = field(default_factory=dict)
+
+    def become(self) -> NoReturn:
+        sys.stdout.flush()
+        os.execve(self.argv[0], self.argv, os.environ | self.env)
+
+
+def _celery(name: str, *words: str, **env: str) -> Role:
+    # -P keeps the working directory off the import path, where a user's own tasks.py would win over ours.
+    return Role(name, [sys.executable, "-P", "-m", "tasks", "--quiet", *words], env)
+
+
+def _consumer(role: str, name: str | None, queues: str, concurrency: int | None) -> Role:
+    node = f"--hostname={name or f'{role}-{os.getpid()}'}"
+    threads = [f"--concurrency={concurrency}"] if concurrency else []
+    named = node if "@" in node else f"{node}@%h"
+    return _celery(role, "worker", named, f"--queues={queues}", *threads, "--without-mingle", "--without-gossip")
+
+
+def worker(name: str | None = None, queues: str = DEFAULT_QUEUE, concurrency: int | None = None) -> Role:
+    return _consumer("worker", name, queues, concurrency)
+
+
+def monitor(name: str | None = None) -> Role:
+    return _consumer("monitor", name, MONITOR_QUEUE, 2)
+
+
+def beat() -> Role:
+    return _celery("beat", "beat")
+
+
+def flower(settings: Settings, host: str = FLOWER_HOST) -> Role:
+    try:
+        socket.create_server((host, settings.flower_port)).close()
+    except OSError as error:
+        raise HeadwayError(
+            f"Flower cannot listen on {host}:{settings.flower_port} ({os.strerror(error.errno or 0)}); "
+            "set HEADWAY_FLOWER_PORT to a free port"
+        ) from None
+    return _celery(
+        "flower",
+        "flower",
+        f"--address={host}",
+        f"--port={settings.flower_port}",
+        "--persistent",
+        f"--db={settings.private_home() / 'flower.db'}",
+        "--state_save_interval=30000",
+        "--max_tasks=10000",
+        "--logging=warning",
+        FLOWER_BASIC_AUTH=flower_login(settings),  # not an argument, which every user of the host could read
+    )
+
+
+def flower_login(settings: Settings) -> str:
+    if settings.flower_auth:
+        return settings.flower_auth.get_secret_value()
+    file = settings.private_home() / "flower-login"
+    if not (file.exists() and file.stat().st_size):
+        file.touch(mode=0o600)
+        file.write_text(f"headway:{secrets.token_hex(12)}\n")
+    return file.read_text().strip()
+
+
+def redis_server(settings: Settings) -> Role:
+    program = shutil.which("redis-server") or shutil.which("valkey-server")
+    if program is None:
+        commands = [command for manager, command in _INSTALL_REDIS.items() if shutil.which(manager)]
+        how = " or ".join(f"`{command}`" for command in commands or (_INSTALL_REDIS["apt-get"], _INSTALL_REDIS["brew"]))
+        raise HeadwayError(
+            f"redis-server is not installed. Install it with {how}, or set HEADWAY_REDIS_URL to a server of "
+            "your own. `headway try JOB` needs neither."
+        )
+    data = settings.private_home() / "redis"
+    data.mkdir(exist_ok=True)
+    options = {
+        "port": "0",
+        "unixsocket": str(settings.embedded_socket()),
+        "unixsocketperm": "600",
+        "dir": str(data),
+        "logfile": "redis.log",
+        "loglevel": "warning",
+        "save": "",
+        "appendonly": "yes",
+        "appendfsync": "always",  # a start that was recorded and then forgotten would run twice
+        "aof-use-rdb-preamble": "no",  # so that Redis and Valkey can read each other's data
+    }
+    return Role("redis", [program, *(word for name, value in options.items() for word in (f"--{name}", value))])

@@ -1,0 +1,1 @@
+"""The only code that knows Redis keys. Every transition is one Lua script, and is safe to repeat."""

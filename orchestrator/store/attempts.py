@@ -1,0 +1,127 @@
+"""Attempts as workers claim, report and finish them, and as the monitor finds them overdue."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from orchestrator.config.job import Job
+from orchestrator.core.failover import Decision
+from orchestrator.core.journal import AnyEntry
+from orchestrator.core.records import Attempt, Report, Run, new_id, session_id
+from orchestrator.store.client import BROKER_PREFIX, Store, millis, pairs
+from orchestrator.store.runs import decode_entry, last_report, to_run
+
+
+@dataclass
+class Claim:
+    """The right to work on the last of a run's attempts. Whoever lacks the token is fenced out."""
+
+    run: Run
+    job: Job
+    token: str
+    journal: list[AnyEntry]
+    stored: int  # how much of the journal the store is known to have
+
+    @property
+    def attempt(self) -> Attempt:
+        return self.run.attempts[-1]
+
+    @property
+    def session(self) -> str:
+        return session_id(self.run.id, self.attempt.number)
+
+
+@dataclass(frozen=True)
+class Overdue:
+    claim: Claim
+    lost: bool  # the worker's lease has lapsed; otherwise the worker lives, but has missed the deadline
+    report: Report | None
+    lease_lapsed_for: float
+
+
+class Worker:
+    """One worker process's dealings with the store."""
+
+    def __init__(self, store: Store, name: str, lease: float) -> None:
+        self.store = store
+        self.name = f"{name}#{new_id()[:6]}"  # a restarted worker must not inherit its predecessor's lease
+        self.lease = lease
+
+    def renew(self, queues: Sequence[str]) -> None:
+        self.store.call("renew", worker=self.name, lease=millis(self.lease), queues=queues)
+
+    def claim(self, run: str, attempt: int, token: str) -> Claim | None:
+        found = self.store.call(
+            "claim", run=run, attempt=attempt, token=token, worker=self.name, lease=millis(self.lease)
+        )
+        if not found:
+            return None
+        now, fields, journal = found
+        return _claim(pairs(fields), now, [decode_entry(line) for line in journal])
+
+    def report(self, reports: Sequence[tuple[Claim, Report]]) -> dict[str, str]:
+        """Returns, by session, this worker's attempts that are `cancelled` or `fenced`."""
+        lengths = [len(claim.journal) for claim, _ in reports]
+        written = [
+            _unstored(claim) | {"report": _json(report), "due_in": millis(report.due_in)} for claim, report in reports
+        ]
+        halts = pairs(self.store.call("report", worker=self.name, reports=written))
+        for (claim, _), length in zip(reports, lengths, strict=True):
+            claim.stored = max(claim.stored, length)
+        return halts
+
+
+def finish(
+    store: Store, claim: Claim, decision: Decision, output: str | None, by: Literal["worker", "monitor"]
+) -> Literal["recorded", "fenced", "cancelled"]:
+    """`cancelled` means that nothing was written: the run is to be cancelled, so decide again."""
+    attempt = claim.attempt
+    answer: Literal["recorded", "fenced", "cancelled"] = store.call(
+        "finish",
+        **_unstored(claim),
+        by=by,
+        worker=attempt.worker,
+        attempts=_json(claim.run.attempts),
+        state=decision.state,
+        backend=decision.backend,
+        delay=millis(decision.delay),
+        reason=attempt.reason,
+        detail=attempt.detail,
+        output=output,
+    )
+    return answer
+
+
+def sweep(store: Store) -> tuple[list[Overdue], list[str]]:
+    """The overdue attempts, and the ids of overdue runs whose records cannot be read."""
+    now, found = store.call("sweep", broker_prefix=BROKER_PREFIX)
+    overdue, unreadable = [], []
+    for verdict, lease_end, flat in found:
+        fields = pairs(flat)
+        try:
+            claim = _claim(fields, now, [])
+            overdue.append(Overdue(claim, verdict == "lost", last_report(fields), (now - lease_end) / 1000))
+        except (ValueError, KeyError):
+            unreadable.append(fields["id"])
+    return overdue, unreadable
+
+
+def _claim(fields: dict[str, str], now: int, journal: list[AnyEntry]) -> Claim:
+    return Claim(to_run(fields, now), Job.model_validate_json(fields["spec"]), fields["token"], journal, len(journal))
+
+
+def _unstored(claim: Claim) -> dict[str, object]:
+    start = claim.stored
+    return {
+        "run": claim.run.id,
+        "session": claim.session,
+        "token": claim.token,
+        "journal_from": start,
+        "journal": [_json(entry) for entry in claim.journal[start:]],
+    }
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()

@@ -1,0 +1,104 @@
+"""The connection to Redis, and the calling of scripts."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import msgspec
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from orchestrator.config.redis_url import RedisAddress
+from orchestrator.errors import HeadwayError
+
+BROKER_PREFIX = "headway:celery:"
+WAKE_CHANNEL = "headway:wake"
+SOCKET_TIMEOUT = 5.0
+_LIBRARY = ("base", "lanes", "presence", "runs")
+
+
+class Unavailable(HeadwayError):
+    """Redis did not answer, or cannot take writes now. The call may have taken effect all the same."""
+
+
+class Wakeup(NamedTuple):
+    """An attempt that a worker should come and claim."""
+
+    run: str
+    attempt: int
+    job: str
+    queue: str
+    lane: str
+    backend: str
+
+
+def connect(address: RedisAddress) -> redis.Redis:
+    timeouts: dict[str, Any] = {"socket_timeout": SOCKET_TIMEOUT, "socket_connect_timeout": SOCKET_TIMEOUT}
+    options: dict[str, Any] = timeouts | {
+        "db": address.db,
+        "username": address.username,
+        "password": address.password,
+        "decode_responses": True,
+        "protocol": 2,
+        "max_connections": 2**20,  # one for each of a worker's threads, at worst
+        "retry": Retry(NoBackoff(), 1, (redis.ConnectionError,)),  # a pooled connection may predate a restart
+    }
+    if address.socket:
+        return redis.Redis(unix_socket_path=address.socket, **options)
+    if address.master_name:
+        asking = timeouts | {"password": address.sentinel_password, "retry": Retry(NoBackoff(), 0)}
+        sentinel = redis.Sentinel(address.hosts, sentinel_kwargs=asking)
+        master: redis.Redis = sentinel.master_for(address.master_name, **options)
+        return master
+    host, port = address.hosts[0]
+    return redis.Redis(host, port, ssl=bool(address.tls), **address.tls, **options)
+
+
+@cache
+def _source(name: str) -> str:
+    folder = files(__package__) / "lua"
+    library = "".join((folder / "lib" / f"{part}.lua").read_text("utf-8") for part in _LIBRARY)
+    body = (folder / f"{name}.lua").read_text("utf-8")
+    return f"{library}local function main()\n{body}end\nreturn {{ main() or false, wakeups }}"
+
+
+class Store:
+    """Runs scripts, and hands each attempt that they made ready to `publish`. Safe to share among threads."""
+
+    def __init__(self, client: redis.Redis, publish: Callable[[Sequence[Wakeup]], None], where: str) -> None:
+        self.client = client
+        self.where = where
+        self._publish = publish
+        self._script = cache(lambda name: client.register_script(_source(name)))
+
+    def call(self, script: str, /, **arguments: object) -> Any:
+        given = {name: value for name, value in arguments.items() if value is not None}
+        with self.reaching():
+            result, wakeups = self._script(script)(args=[msgspec.json.encode(given)])
+        if wakeups:
+            self._publish([Wakeup(*wakeup) for wakeup in wakeups])
+        return result
+
+    @contextmanager
+    def reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except redis.RedisError as error:
+            if "HEADWAYFORMAT" in str(error):
+                raise HeadwayError(
+                    f"Redis at {self.where} holds data of a newer Headway (store format "
+                    f"{str(error).split()[-1]}); upgrade Headway here"
+                ) from None
+            raise Unavailable(f"cannot use Redis at {self.where}: {error}") from error
+
+
+def pairs(flat: Sequence[str]) -> dict[str, str]:
+    """A hash, from the flat list in which a script returns it."""
+    return dict(zip(flat[::2], flat[1::2], strict=True))
+
+
+def millis(seconds: float) -> int:
+    return round(seconds * 1000)

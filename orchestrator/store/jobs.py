@@ -1,0 +1,73 @@
+"""The jobs and lanes that are live."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import cast
+
+from orchestrator.config.job import Job
+from orchestrator.config.loader import Fleet, no_such_job
+from orchestrator.config.schedule import Schedule
+from orchestrator.core.records import new_id
+from orchestrator.core.slots import first_slot, unfired
+from orchestrator.store.client import Store, pairs
+
+
+@dataclass(frozen=True)
+class Changes:
+    added: list[str]
+    changed: list[str]
+    removed: list[str]
+    lanes: dict[str, int | None]  # the new slots of each lane that changed
+
+
+def apply(store: Store, fleet: Fleet) -> Changes:
+    """Make the fleet live, all or nothing. A job whose schedule is unchanged keeps its next slot."""
+    specs = {name: job.model_dump_json() for name, job in fleet.jobs.items()}
+    while True:
+        now, revision, *tables = store.call("catalog")
+        stored, lanes, overdue, accounted = map(pairs, tables)
+        differing = [name for name in stored | specs if stored.get(name) != specs.get(name)]
+        edits = []
+        for name in differing:
+            before = _live_schedule(Job.model_validate_json(stored[name])) if name in stored else None
+            after = _live_schedule(fleet.jobs[name]) if name in specs else None
+            edit: dict[str, object] = {"name": name, "spec": specs.get(name)}
+            if before != after:
+                edit |= {"rescheduled": True, "withdrawn": after is None}
+                if after:
+                    edit["due"] = first_slot(after, now, int(accounted.get(name, 0)))
+                if before and name in overdue:
+                    edit |= {"gap": unfired(before, int(overdue[name]), now)._asdict(), "gap_id": new_id()}
+            edits.append({key: value for key, value in edit.items() if value is not None})
+        if store.call("apply", revision=revision, jobs=edits, lanes=fleet.lanes):
+            return Changes(
+                added=[name for name in differing if name not in stored],
+                changed=[name for name in differing if name in stored and name in specs],
+                removed=[name for name in differing if name not in specs],
+                lanes={
+                    lane: fleet.lanes.get(lane)
+                    for lane in lanes | fleet.lanes
+                    if lanes.get(lane) != str(fleet.lanes.get(lane))
+                },
+            )
+
+
+def _live_schedule(job: Job) -> Schedule | None:
+    return job.schedule if job.enabled else None
+
+
+def names(store: Store) -> list[str]:
+    with store.reaching():
+        return sorted(cast("list[str]", store.client.hkeys("headway:jobs")))
+
+
+def matching(known: Iterable[str], name: str) -> list[str]:
+    """The job of that name, or all the jobs that `for_each` made of it."""
+    known = list(known)
+    if found := [job for job in known if job == name or job.startswith(f"{name}/")]:
+        return found
+    raise no_such_job(name, known)
+
+
+def set_paused(store: Store, jobs: list[str], paused: bool) -> None:
+    store.call("pause", jobs=jobs, paused=paused)

@@ -1,0 +1,38 @@
+-- Replaces jobs and lanes, unless another apply came first. A job without a spec is removed.
+if tonumber(call('GET', key('revision')) or 0) ~= args.revision then
+  return 0
+end
+call('SET', key('format'), FORMAT)
+call('INCR', key('revision'))
+
+call('DEL', key('lanes'))
+for lane, slots in pairs(args.lanes) do
+  call('HSET', key('lanes'), lane, slots)
+end
+
+for _, job in ipairs(args.jobs) do
+  if job.gap and tonumber(call('ZSCORE', key('due'), job.name) or nil) == job.gap.first then
+    record_gap(job.gap_id, job.name, job.gap)
+  end
+  if job.spec then
+    call('HSET', key('jobs'), job.name, job.spec)
+  else
+    call('HDEL', key('jobs'), job.name)
+    call('HDEL', key('paused'), job.name)
+  end
+  if job.withdrawn then
+    withdraw_slots(job.name, 'removed')
+  end
+  if job.rescheduled then
+    call('ZREM', key('due'), job.name)
+    call('HDEL', key('resumed'), job.name)
+    if call('HEXISTS', key('paused'), job.name) == 1 then
+      call('HSET', key('paused'), job.name, job.due or '')
+    elseif job.due then
+      call('ZADD', key('due'), job.due, job.name)
+    end
+  end
+end
+admit()
+wake_beat()
+return 1

@@ -1,0 +1,5 @@
+local run = load(args.id)
+if run then
+  cancel(run, 'cancelled')
+  admit()
+end

@@ -1,0 +1,24 @@
+-- Gives an attempt to the first worker that asks. Asking again with the same token gives the same answer.
+local run = load(args.run)
+if not run or tonumber(run.attempt) ~= args.attempt then
+  return nil
+end
+if not held_by(run.id, args.token) then
+  if run.phase ~= 'ready' then
+    return nil
+  end
+  renew(args.worker, args.lease, { run.queue })
+  local sent = tonumber(call('ZSCORE', key('ready', run.queue), run.id))
+  call('HSET', key('taken'), run.queue, math.max(sent, number_in(key('taken'), run.queue) or 0))
+  if too_late(run) then
+    close(run, 'missed', 'no_worker')
+    admit()
+    return nil
+  end
+  call('ZREM', key('ready', run.queue), run.id)
+  call('SADD', key('held', args.worker), run.id)
+  call('ZADD', key('deadlines'), now + args.lease, run.id) -- until the first report names the real one
+  call('HSETNX', key('run', run.id), 'started_at', now)
+  save(run, { phase = 'claimed', state = 'running', worker = args.worker, token = args.token, claimed_at = now })
+end
+return { now, call('HGETALL', key('run', run.id)), call('LRANGE', key('journal', run.id), 0, -1) }

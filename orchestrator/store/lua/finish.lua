@@ -1,0 +1,42 @@
+-- Ends an attempt, for its worker or for the monitor, and then ends the run or lines up the next attempt.
+local by_monitor = args.by == 'monitor'
+if not by_monitor then
+  call('HDEL', key('halts', args.worker), args.session)
+end
+
+local run = held_by(args.run, args.token)
+if not run then
+  local repeated = not by_monitor and call('HGET', key('run', args.run), 'finished_by') == args.token
+  return repeated and 'recorded' or 'fenced'
+elseif by_monitor and not overdue(run) then
+  return 'fenced'
+elseif run.cancel and args.state ~= 'succeeded' and args.state ~= 'cancelled' then
+  return 'cancelled'
+end
+
+if by_monitor then
+  halt(run, 'fenced')
+else
+  save(run, { finished_by = args.token })
+end
+append_journal(run.id, args.journal_from, args.journal)
+call('SREM', key('held', run.worker), run.id)
+call('ZREM', key('deadlines'), run.id)
+call('HDEL', key('run', run.id), 'report', 'reported_at')
+save(run, { attempts = args.attempts })
+
+if args.state ~= 'running' then
+  save(run, { output = args.output, detail = args.detail, attempt = run.attempt })
+  close(run, args.state, args.state == 'cancelled' and run.cancel or args.reason)
+  admit()
+else
+  -- The run keeps its lane slots: a fallback does not queue a second time.
+  save(run, { attempt = run.attempt + 1, backend = args.backend, phase = 'delayed' })
+  if args.delay > 0 then
+    call('ZADD', key('delayed'), now + args.delay, run.id)
+    wake_beat()
+  else
+    make_ready(run)
+  end
+end
+return 'recorded'

@@ -1,0 +1,73 @@
+-- Every script starts with the files in this folder. Times are milliseconds on Redis's clock.
+-- docs/architecture.md lists the keys and draws the phases of a run.
+
+local FORMAT = '1'
+local call = redis.call
+local args = cjson.decode(ARGV[1])
+
+local function key(name, of)
+  return of and ('headway:' .. name .. ':' .. of) or ('headway:' .. name)
+end
+
+local format = call('GET', key('format'))
+if format and format ~= FORMAT then
+  return redis.error_reply('HEADWAYFORMAT ' .. format)
+end
+
+local clock = call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+local function first(zset)
+  local found = call('ZRANGE', zset, 0, 0, 'WITHSCORES')
+  return found[1], tonumber(found[2])
+end
+
+local function until_now(zset, most, earlier_by)
+  return call('ZRANGEBYSCORE', zset, '-inf', now - (earlier_by or 0), 'LIMIT', 0, most)
+end
+
+local function number_in(hash, field)
+  return tonumber(call('HGET', hash, field) or nil)
+end
+
+-- A run is a hash. Its large fields (spec, output, attempts) are read only where they are needed.
+local RUN_FIELDS = {
+  'id', 'job', 'state', 'phase', 'trigger', 'lane', 'queue', 'seq', 'due_at', 'catch_up', 'attempt',
+  'backend', 'ready_at', 'worker', 'token', 'cancel',
+}
+
+local function load(id)
+  local values, run = call('HMGET', key('run', id), unpack(RUN_FIELDS)), {}
+  for index, field in ipairs(RUN_FIELDS) do
+    run[field] = values[index] or nil
+  end
+  return run.id and run
+end
+
+local function save(run, changes)
+  local flat = {}
+  for field, value in pairs(changes) do
+    run[field] = value
+    flat[#flat + 1] = field
+    flat[#flat + 1] = value
+  end
+  call('HSET', key('run', run.id), unpack(flat))
+end
+
+local function wake_beat()
+  call('PUBLISH', key('wake'), '')
+end
+
+-- The outbox. The caller sends a Celery message for each of these; the monitor repeats any that gets lost.
+local wakeups = {}
+
+local function send(run)
+  call('SADD', key('queues'), run.queue)
+  call('ZADD', key('ready', run.queue), now, run.id)
+  wakeups[#wakeups + 1] = { run.id, tonumber(run.attempt), run.job, run.queue, run.lane, run.backend }
+end
+
+local function make_ready(run)
+  save(run, { phase = 'ready', ready_at = now })
+  send(run)
+end

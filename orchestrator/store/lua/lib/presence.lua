@@ -1,0 +1,59 @@
+-- Who is there: workers' leases, the queues that they serve, and Redis itself.
+
+local UNSERVED_AFTER = 2500 -- workers renew at least once a second
+local OUTAGE_AFTER = 1500 -- beat ticks at least twice a second
+local LONGEST_AMNESTY = 10000
+local GRACE = 2000 -- a worker reports four times a second, and gets this long to act on a deadline itself
+
+-- If nobody has been heard from, Redis was away. Workers then get as long again to report, before any is judged.
+local function note_presence()
+  local away = now - (tonumber(call('GETSET', key('seen'), now) or nil) or now)
+  if away > OUTAGE_AFTER then
+    local granted = tonumber(call('GET', key('amnesty')) or 0)
+    call('SET', key('amnesty'), math.max(granted, now + math.min(away + 1000, LONGEST_AMNESTY)))
+  end
+end
+
+local function unserved(queue)
+  return now - (number_in(key('served'), queue) or 0) > UNSERVED_AFTER
+end
+
+local function renew(worker, lease, queues)
+  note_presence()
+  call('ZADD', key('leases'), now + lease, worker)
+  for _, queue in ipairs(queues) do
+    if unserved(queue) then
+      call('HSET', key('outage', queue), 'from', number_in(key('served'), queue) or 0, 'to', now)
+    end
+    call('HSET', key('served'), queue, now)
+  end
+end
+
+local function unstarted_slot(run)
+  return run.trigger == 'schedule' and run.state == 'queued'
+end
+
+-- Only time without any worker counts against catch_up: waiting for a lane or a busy worker loses no slot.
+local function too_late(run)
+  local outage = key('outage', run.queue)
+  local from, to = number_in(outage, 'from') or 0, number_in(outage, 'to') or 0
+  if unserved(run.queue) then
+    from, to = number_in(key('served'), run.queue) or 0, now
+  end
+  return unstarted_slot(run) and to - math.max(from, tonumber(run.due_at)) > tonumber(run.catch_up)
+end
+
+local function lapsed(zset, member, grace)
+  return (tonumber(call('ZSCORE', zset, member) or nil) or 0) + grace <= now
+end
+
+-- Whether the monitor may end a claimed attempt: 'lost', 'stalled' or nil.
+local function overdue(run)
+  if now < tonumber(call('GET', key('amnesty')) or 0) then
+    return nil
+  elseif lapsed(key('leases'), run.worker, 0) then
+    return 'lost'
+  elseif lapsed(key('deadlines'), run.id, GRACE) then
+    return 'stalled'
+  end
+end

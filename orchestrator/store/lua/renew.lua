@@ -1,0 +1,1 @@
+renew(args.worker, args.lease, args.queues)

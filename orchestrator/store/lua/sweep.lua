@@ -1,0 +1,43 @@
+-- The monitor's look at the store: repeats lost messages, closes slots that no worker came for, and
+-- lists the overdue attempts. It reads only the fronts of sorted sets, however many runs there are.
+local BATCH = 200
+local RESEND_AFTER = 1500
+
+note_presence()
+for _, queue in ipairs(call('SMEMBERS', key('queues'))) do
+  -- A queue is first in, first out: a message is gone if the queue is empty or a later one has been taken.
+  local empty = call('EXISTS', args.broker_prefix .. queue) == 0
+  local overtaken = (number_in(key('taken'), queue) or 0) - RESEND_AFTER
+  for _, id in ipairs(until_now(key('ready', queue), BATCH, RESEND_AFTER)) do
+    local run = load(id)
+    if too_late(run) then
+      close(run, 'missed', 'no_worker')
+    elseif empty or tonumber(call('ZSCORE', key('ready', queue), id)) < overtaken then
+      send(run)
+    end
+  end
+end
+admit()
+
+local suspects = until_now(key('deadlines'), BATCH, GRACE)
+for _, worker in ipairs(until_now(key('leases'), BATCH)) do
+  local held = call('SMEMBERS', key('held', worker))
+  if #held == 0 then
+    call('ZREM', key('leases'), worker)
+  end
+  for _, id in ipairs(held) do
+    suspects[#suspects + 1] = id
+  end
+end
+
+local found, listed = {}, {}
+for _, id in ipairs(suspects) do
+  local run = not listed[id] and load(id)
+  local verdict = run and overdue(run)
+  if verdict then
+    listed[id] = true
+    local lease_end = tonumber(call('ZSCORE', key('leases'), run.worker) or 0)
+    found[#found + 1] = { verdict, lease_end, call('HGETALL', key('run', id)) }
+  end
+end
+return { now, found }

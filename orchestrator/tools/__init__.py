@@ -1,0 +1,1 @@
+"""Contained processes, and the tools that a model may call."""

@@ -1,0 +1,101 @@
+"""The tools of a job: how they are described to a model, and the program that a call stands for."""
+
+import re
+from typing import Any, NamedTuple
+
+import msgspec
+
+from orchestrator.config.job import Job
+from orchestrator.config.schema import SHELL, ParameterTable, ToolTable
+from orchestrator.errors import suggest
+from orchestrator.tools.environment import locate
+
+_SHELL_TOOL = ToolTable.model_construct(
+    description="Run a command with /bin/sh and return what it prints. It gets no input, and whatever "
+    "it leaves running in the background is ended when it exits.",
+    parameters={"command": ParameterTable.model_construct(description="The command line")},
+)
+_TYPES: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "integer": (int,),
+    "number": (int, float),
+    "boolean": (bool,),
+}
+
+
+class BadCall(Exception):
+    """The model asked for something that the tool does not allow. The message goes back to the model."""
+
+
+class Description(NamedTuple):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+def _tools(job: Job) -> dict[str, ToolTable]:
+    return {SHELL: _SHELL_TOOL} | job.tools if job.shell else job.tools
+
+
+def describe(job: Job) -> list[Description]:
+    return [
+        Description(
+            name,
+            tool.description,
+            {
+                "type": "object",
+                "properties": {key: _schema(parameter) for key, parameter in tool.parameters.items()},
+                "required": list(tool.parameters),
+            },
+        )
+        for name, tool in _tools(job).items()
+    ]
+
+
+def _schema(parameter: ParameterTable) -> dict[str, Any]:
+    kinds = (kind for kind, types in _TYPES.items() if all(type(v) in types for v in parameter.enum or ()))
+    inferred = next(kinds, None)
+    return ({"type": inferred} if inferred else {}) | parameter.model_dump(exclude_none=True)
+
+
+def argv(job: Job, name: str, arguments: str) -> list[str]:
+    """Raises BadCall."""
+    tools = _tools(job)
+    if name not in tools:
+        raise BadCall(f"there is no tool {name!r}; {suggest(name, tools)}")
+    try:
+        given = msgspec.json.decode(arguments.strip() or "{}", type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise BadCall(f"the arguments are not a JSON object: {error}") from None
+    tool = tools[name]
+    values = {f"{{{key}}}": _argument(key, parameter, given) for key, parameter in tool.parameters.items()}
+    if name == SHELL:
+        return ["/bin/sh", "-c", "--", values["{command}"]]
+    for index, word in enumerate(tool.command):
+        free_text = word in values and not tool.parameters[word[1:-1]].enum
+        if free_text and values[word].startswith("-") and "--" not in tool.command[:index]:
+            raise BadCall(f"{word[1:-1]} must not start with a dash: the program would take it for an option")
+    program, *rest = (values.get(word, word) for word in tool.command)
+    return [locate(program, job.folder), *rest]
+
+
+def _argument(key: str, parameter: ParameterTable, given: dict[str, Any]) -> str:
+    if key not in given:
+        raise BadCall(f"the argument {key!r} is missing")
+    value = given[key]
+    text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    if parameter.enum:
+        if not any(value == choice and type(value) is type(choice) for choice in parameter.enum):
+            raise BadCall(f"{key} must be one of {parameter.enum}")
+    elif type(value) not in _TYPES[parameter.type or "string"]:
+        raise BadCall(f"{key} must be of type {parameter.type or 'string'}")
+    if "\0" in text:
+        raise BadCall(f"{key} must not hold a NUL character")
+    if parameter.pattern and not re.fullmatch(parameter.pattern, text):
+        raise BadCall(f"{key} must match {parameter.pattern} as a whole")
+    if isinstance(value, int | float):
+        if parameter.minimum is not None and value < parameter.minimum:
+            raise BadCall(f"{key} must be at least {parameter.minimum:g}")
+        if parameter.maximum is not None and value > parameter.maximum:
+            raise BadCall(f"{key} must be at most {parameter.maximum:g}")
+    return text

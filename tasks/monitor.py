@@ -1,0 +1,11 @@
+"""The monitor task, which beat sends every HEADWAY_MONITOR_INTERVAL."""
+
+from orchestrator.errors import HeadwayError
+from orchestrator.runtime.broker import MONITOR_TASK
+from orchestrator.runtime.monitor import sweep
+from tasks.celery_app import app, broker
+
+
+@app.task(name=MONITOR_TASK, send_events=False, throws=(HeadwayError,))
+def monitor() -> None:
+    sweep(broker.store, broker.settings.lease)

@@ -1,0 +1,64 @@
+"""A stand-in for Claude Code. As a program, it plays the steps in the file that its first argument names."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+
+def backend(folder, *steps, name="claude"):
+    script = folder / f"{name}.steps.json"
+    script.write_text(json.dumps(steps))
+    args = json.dumps(["-S", __file__, str(script)])
+    return f'[backends.{name}]\nkind = "claude-cli"\nexecutable = "{sys.executable}"\nargs = {args}\n'
+
+
+def invocation(folder, name="claude"):
+    return json.loads((folder / f"{name}.steps.seen").read_text())
+
+
+def tool_use(call, command, *, name="Bash", message="msg_1", parent=None):
+    block = {"type": "tool_use", "id": call, "name": name, "input": {"command": command}}
+    return {"type": "assistant", "message": {"id": message, "content": [block]}, "parent_tool_use_id": parent}
+
+
+def tool_result(call, content):
+    block = {"type": "tool_result", "tool_use_id": call, "content": content}
+    return {"type": "user", "message": {"role": "user", "content": [block]}}
+
+
+def heartbeat(call):
+    return {"type": "tool_progress", "tool_use_id": f"{call}-heartbeat-0", "parent_tool_use_id": call}
+
+
+def stream(kind, **fields):
+    return {"type": "stream_event", "event": {"type": kind, **fields}}
+
+
+def result(text, **fields):
+    return {"type": "result", "subtype": "success", "is_error": False, "result": text} | fields
+
+
+def play(steps):
+    for step in steps:
+        if isinstance(step, int | float):
+            time.sleep(step)
+        elif "spawn" in step:  # in a session of its own, as the real CLI does
+            subprocess.Popen(step["spawn"], shell=True, start_new_session=True)
+        elif "for_ever" in step:
+            while True:
+                play([*step["for_ever"], 0.05])
+        elif "exit" in step:
+            print(step["stderr"], file=sys.stderr)
+            sys.exit(step["exit"])
+        else:
+            print(json.dumps(step), flush=True)
+
+
+if __name__ == "__main__":
+    script = Path(sys.argv[1])
+    seen = {"argv": sys.argv[2:], "env": dict(os.environ), "prompt": sys.stdin.read(), "pid": os.getpid()}
+    script.with_suffix(".seen").write_text(json.dumps(seen))
+    play(json.loads(script.read_text()))
