@@ -1,0 +1,102 @@
+"""The claude-cli backend against a stand-in that prints what Claude Code prints."""
+
+import asyncio
+import json
+
+import aiohttp
+import pytest
+
+from orchestrator.config.loader import load_fleet
+from orchestrator.runtime.local import LocalRun
+from tests.support import claude
+from tests.support.claude import result, tool_result, tool_use
+from tests.support.waiting import until
+
+
+@pytest.fixture
+def local(tmp_path):
+    def prepare(*steps, more=""):
+        job = f'[jobs.j]\nprompt = "Check."\nbackends = ["claude"]\nretries = 0\n{more}'
+        (tmp_path / "f.toml").write_text(claude.backend(tmp_path, *steps) + job)
+        return LocalRun(load_fleet(tmp_path / "f.toml").jobs["j"])
+
+    return prepare
+
+
+@pytest.fixture
+def play(local):
+    return lambda *steps, **options: asyncio.run(local(*steps, **options).complete())
+
+
+def test_it_gets_its_own_key_its_bounds_and_only_the_listed_tools(play, tmp_path, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "its-own")
+    monkeypatch.setenv("OTHER_KEY", "not-its-own")
+
+    run = play({"type": "novel", "message": 7}, result("first"), result("last"), more="limits.tool = 20")
+
+    seen = claude.invocation(tmp_path)
+    options = dict(zip(seen["argv"], seen["argv"][1:], strict=False))
+    assert (run.output, seen["prompt"]) == ("last", "Check.")
+    assert (options["--tools"], options["--permission-mode"], options["--max-turns"]) == ("", "dontAsk", "50")
+    assert (seen["env"]["ANTHROPIC_API_KEY"], seen["env"]["BASH_MAX_TIMEOUT_MS"]) == ("its-own", "20000")
+    assert "OTHER_KEY" not in seen["env"]
+
+
+@pytest.mark.parametrize(
+    ("last", "reason"),
+    [
+        (result("Invalid API key", is_error=True, api_error_status=401), "auth"),
+        (result("Prompt is too long", is_error=True), "context_overflow"),
+        (result(None, subtype="error_max_turns", is_error=True), "turn_limit"),
+        (result("I was not allowed.", permission_denials=[{"tool_name": "Bash"}]), "tool_denied"),
+        (result(""), "empty_answer"),
+        ({"exit": 0, "stderr": ""}, "exit_status"),
+    ],
+)
+def test_exit_status_zero_is_not_enough_for_success(play, last, reason):
+    assert play(last).reason == reason
+
+
+def test_a_crash_is_reported_with_what_the_cli_said(play):
+    assert play({"exit": 2, "stderr": "unknown option"}).detail == "exit status 2 without a result: unknown option"
+
+
+def test_a_call_is_not_charged_for_waiting_behind_another(play):
+    announced = [tool_use(call, "work") for call in "abc"]
+    in_turn = [step for call in "abc" for step in (1, tool_result(call, [{"type": "text", "text": "ok"}]))]
+    assert play(*announced, *in_turn, result("done"), more="limits.tool = 2").state == "succeeded"
+
+
+def test_a_sub_agent_is_not_bounded_but_its_calls_are(play):
+    steps = [tool_use("sub", "", name="Agent"), 1.5, tool_use("inner", "ssh", message="m2", parent="sub"), 600]
+    run = play(*steps, more="limits.tool = 1")
+    assert (run.reason, run.attempts[0].pulse.tool) == ("blocked_tool_call", "shell")
+
+
+def test_fixed_tools_are_served_to_the_cli_alone_and_run_without_its_key(local, tmp_path, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "its-own")
+    trial = local(600, more='tools = ["env"]\n[tools.env]\ncommand = ["env"]')
+
+    async def as_the_cli():
+        running = asyncio.create_task(trial.complete())
+        seen_file = tmp_path / "claude.steps.seen"
+        await asyncio.to_thread(until, lambda: seen_file.exists() and seen_file.stat().st_size)
+        seen = claude.invocation(tmp_path)
+        url = json.loads(seen["argv"][-1])["mcpServers"]["headway"]["url"]
+        call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "env"}}
+        async with aiohttp.ClientSession() as client:
+            stranger = await client.post(url, json=call)
+            own = await client.post(
+                url, json=call, headers={"Authorization": f"Bearer {seen['env']['HEADWAY_TOOL_TOKEN']}"}
+            )
+            answer = await own.json()
+        trial.cancel()
+        await running
+        return stranger.status, answer["result"]["content"][0]["text"]
+
+    refused, output = asyncio.run(as_the_cli())
+
+    assert refused == 403
+    assert "PATH=" in output
+    assert "its-own" not in output
+    assert trial.claim.journal[-1].output == output

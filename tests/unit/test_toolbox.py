@@ -1,0 +1,50 @@
+import json
+
+import pytest
+
+from orchestrator.config.loader import load_fleet
+from orchestrator.tools.toolbox import BadCall, argv, describe
+
+GOOD = {"host": "web1", "lines": 5, "word": "a b; $(c) {host}", "unit": "-x"}
+
+
+@pytest.fixture
+def job(tmp_path):
+    (tmp_path / "f.toml").write_text("""
+backends.c.kind = "claude-cli"
+jobs.j = { prompt = "p", backends = ["c"], tools = ["logs"] }
+[tools.logs]
+command = ["./logs.sh", "{host}", "{lines}", "{word}", "--", "{unit}"]
+parameters.host = { enum = ["web1", "web2"] }
+parameters.lines = { type = "integer", maximum = 100 }
+parameters.word = {}
+parameters.unit = { pattern = "[a-z-]+" }
+""")
+    return load_fleet(tmp_path / "f.toml").jobs["j"]
+
+
+def test_each_value_becomes_exactly_one_argument(job, tmp_path):
+    expected = [f"{tmp_path}/logs.sh", "web1", "5", "a b; $(c) {host}", "--", "-x"]
+    assert argv(job, "logs", json.dumps(GOOD)) == expected
+
+
+@pytest.mark.parametrize(
+    ("wrong", "message"),
+    [
+        ({"host": "web3"}, "must be one of"),
+        ({"lines": True}, "must be of type integer"),
+        ({"lines": 101}, "at most 100"),
+        ({"word": "--delete"}, "must not start with a dash"),
+        ({"word": "a\0"}, "NUL"),
+        ({"unit": "a b"}, "must match"),
+    ],
+)
+def test_a_value_outside_its_parameter_is_refused(job, wrong, message):
+    with pytest.raises(BadCall, match=message):
+        argv(job, "logs", json.dumps(GOOD | wrong))
+
+
+def test_a_job_has_no_shell_unless_it_lists_one(job):
+    assert [tool.name for tool in describe(job)] == ["logs"]
+    with pytest.raises(BadCall, match="there is no tool 'shell'"):
+        argv(job, "shell", '{"command": "true"}')
