@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from orchestrator.cli import files, processes, runs
+from orchestrator.cli import files, importing, processes, runs
 from orchestrator.core.text import printable
 from orchestrator.errors import HeadwayError
 
@@ -33,5 +33,5 @@ def main() -> None:
     """
 
 
-for _command in (*files.COMMANDS, *processes.COMMANDS, *runs.COMMANDS):
+for _command in (*files.COMMANDS, *processes.COMMANDS, *runs.COMMANDS, *importing.COMMANDS):
     main.add_command(_command)

@@ -1,0 +1,1 @@
+"""Other schedulers' job lists, turned into a jobs file."""

@@ -1,0 +1,53 @@
+"""A job's variables as an `env` table: values stay literal, and secrets stay out of the file."""
+
+import re
+from collections.abc import Mapping
+
+from orchestrator.config.templates import VARIABLE
+from orchestrator.importers.draft import JobDraft, Names
+from orchestrator.importers.source import Options
+
+_SECRET_NAME = re.compile(
+    r"(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY|WEBHOOK|WEBHOOK_URL|_PWD|(\b|_)(KEY|PASS))$|SECRET_KEY", re.I
+)
+_SECRET_TEXT = re.compile(r"://[^\s/:@]{0,200}:[^\s/@$]{1,200}@|\bBearer [^\s$]|--(password|token)=[^\s$]", re.I)
+_KEY_FILE = re.compile(r"(~|\$HOME|/(etc|home|opt|root|run|srv|usr|var|Users))/")
+
+
+def holds_secret(text: str) -> bool:
+    return bool(_SECRET_TEXT.search(text))
+
+
+def is_secret(name: str, value: str) -> bool:
+    return holds_secret(value) or bool(value and _SECRET_NAME.search(name) and not _KEY_FILE.match(value))
+
+
+class Variables:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._names = Names("_")  # one name may stand for different secrets in different jobs
+        self._withheld: dict[tuple[str, str], str] = {}
+
+    def carry_over(self, job: JobDraft, variables: Mapping[str, str]) -> dict[str, str]:
+        env = {}
+        for name, value in variables.items():
+            if not VARIABLE.fullmatch(f"${{{name}}}"):
+                job.decisions.append(f"The variable {name!r} is left out, as env takes only letters, digits and _.")
+            elif is_secret(name, value) and not self._options.keep_secrets:
+                env[name] = f"${{{self._withhold(job, name, value)}}}"
+            else:
+                env[name] = value.replace("${", "$${")
+        return env
+
+    def _withhold(self, job: JobDraft, name: str, value: str) -> str:
+        if (name, value) not in self._withheld:
+            self._withheld[name, value] = self._names.unique(name)
+        outside = self._withheld[name, value]
+        if self._options.worker_variables.get(outside) == value:
+            job.notes.append(f"{name} looks like a secret, so it is read from {outside} in the worker's environment.")
+        else:
+            job.decisions.append(
+                f"{name} looks like a secret, so its value is left out. Set {outside} in the worker's "
+                "environment or .env, or import with --keep-secrets."
+            )
+        return outside

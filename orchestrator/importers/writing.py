@@ -1,0 +1,102 @@
+"""A draft as TOML, and as a report."""
+
+import json
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import tomlkit
+from tomlkit.items import Item
+
+from orchestrator.config.loader import LARGEST_FILE
+from orchestrator.core.text import printable
+from orchestrator.errors import BadInput
+from orchestrator.importers.draft import Draft, JobDraft
+
+_WIDTH = 116
+_MOST_NAMES_SHOWN = 8
+
+
+def jobs_file(draft: Draft) -> bytes:
+    written = bytearray()
+    for section in filter(None, _sections(draft)):
+        written += (b"\n" if written else b"") + section.encode(errors="backslashreplace")
+        if len(written) > LARGEST_FILE:
+            raise too_large(draft.source.name)
+    return bytes(written)
+
+
+def too_large(name: str) -> BadInput:
+    return BadInput(f"{name} would make a jobs file of more than {LARGEST_FILE // 2**20} MiB; import it in parts")
+
+
+def report(draft: Draft) -> Iterator[str]:
+    """What was not carried over, with the decisions last, where a terminal leaves them in view."""
+    yield from (f"note: {note}" for note in draft.notes)
+    for label, told in (("note", "notes"), ("decide", "decisions")):
+        affected = defaultdict(list)
+        for job in draft.jobs:
+            for text in getattr(job, told):
+                affected[text].append(f"{job.name} ({job.origin})")
+        for text, names in affected.items():
+            more = len(names) - _MOST_NAMES_SHOWN
+            yield f"{label}: {', '.join(names[:_MOST_NAMES_SHOWN])}{f' and {more} more' if more > 0 else ''}: {text}"
+
+
+def _sections(draft: Draft) -> Iterator[str]:
+    yield _comments([f"Imported from {draft.source.name}.", *_wrapped("Note", draft.notes)])
+    for name, keys in draft.backends.items():
+        yield _table("backends", name, keys)
+    yield from map(_job, draft.jobs)
+    yield _comments(draft.closing_comments)
+
+
+def _job(job: JobDraft) -> str:
+    told = [*job.comments, f"From {job.origin}.", *_wrapped("Note", job.notes), *_wrapped("DECIDE", job.decisions)]
+    return _comments(told) + _table("jobs", job.name, ({} if job.enabled else {"enabled": False}) | job.keys)
+
+
+def _wrapped(label: str, texts: Iterable[str]) -> Iterator[str]:
+    for text in texts:
+        yield from textwrap.wrap(
+            f"{label}: {text}", _WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+        )
+
+
+def _comments(texts: Iterable[str]) -> str:
+    return "".join(f"# {line}".rstrip() + "\n" for text in texts for line in printable(text).split("\n"))
+
+
+def _table(section: str, name: str, keys: Mapping[str, Any]) -> str:
+    table = tomlkit.table()
+    table.update({key: _item(value) for key, value in keys.items()})
+    return tomlkit.dumps({section: {name: table}})
+
+
+def _item(value: Any) -> Item:
+    if isinstance(value, str):
+        return _string(value)
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update({key: _item(inner) for key, inner in value.items()})
+        return table
+    item: Item = tomlkit.item([_item(inner) for inner in value] if isinstance(value, list) else value)
+    return item
+
+
+def _string(text: str) -> Item:
+    """In the quotes that need the fewest escapes, so that a command reads as it was typed."""
+    if printable(text) != text:
+        # tomlkit would write `\e`, which Python 3.11 cannot read. TOML has all of JSON's escapes for these.
+        return tomlkit.value("".join(_escaped(c) for c in json.dumps(text, ensure_ascii=False)))
+    awkward = '"' in text or "\\" in text
+    if "\n" in text or (awkward and "'" in text):
+        if "'''" not in text and not text.startswith(("\n", "'")) and not text.endswith("'"):
+            return tomlkit.string(text, literal=True, multiline=True)
+        return tomlkit.string(text)
+    return tomlkit.string(text, literal=awkward)
+
+
+def _escaped(character: str) -> str:
+    return character if printable(character) == character else f"\\u{ord(character):04x}"
