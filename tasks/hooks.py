@@ -8,8 +8,9 @@ from celery import signals
 from celery.concurrency.thread import TaskPool
 
 from orchestrator.config.schema import MONITOR_QUEUE
-from orchestrator.runtime import log
+from orchestrator.runtime import endpoint, liveness, log
 from tasks.celery_app import app, broker
+from tasks.consumer import Consumer
 
 if TYPE_CHECKING:
     from orchestrator.runtime.engine import Engine
@@ -29,7 +30,7 @@ def _job_queues() -> list[str]:
 @signals.setup_logging.connect
 def configure_logging(loglevel: int | None, logfile: str | None, **_: object) -> None:
     role = "beat" if "beat" in sys.argv else "worker" if _job_queues() else "monitor"
-    log.configure(role, libraries=loglevel or logging.WARNING, file=logfile)
+    log.configure(role, broker.settings.log_format, libraries=loglevel or logging.WARNING, file=logfile)
 
 
 @signals.celeryd_after_setup.connect
@@ -40,13 +41,17 @@ def start_engine(sender: str, instance: Any, **_: object) -> None:
     if queues := _job_queues():
         from orchestrator.runtime.engine import Engine  # beat, the monitor and Flower are lighter without it
 
-        _engine = Engine(broker.settings, broker.store, sender, queues)
+        _engine = Engine(broker.settings, broker.store, sender, queues, instance.concurrency)
         _engine.start()
+        liveness.keep(broker.settings, "worker", lambda: Consumer.turning() and engine().responds())
+    if MONITOR_QUEUE in app.amqp.queues.consume_from:
+        liveness.keep(broker.settings, "monitor", Consumer.turning)
+    endpoint.serve(broker)
 
 
 @signals.worker_ready.connect
 def announce(sender: Any, **_: object) -> None:
-    log.event("ready", name=sender.hostname, queues=",".join(app.amqp.queues.consume_from))
+    log.event("ready", node=sender.hostname, queues=",".join(app.amqp.queues.consume_from))
 
 
 @signals.worker_shutting_down.connect

@@ -1,11 +1,15 @@
 """The monitor task, which beat sends every HEADWAY_MONITOR_INTERVAL."""
 
 from orchestrator.errors import HeadwayError
+from orchestrator.runtime import deadman
 from orchestrator.runtime.broker import MONITOR_TASK
 from orchestrator.runtime.monitor import sweep
+from tasks import flower_view
 from tasks.celery_app import app, broker
 
 
 @app.task(name=MONITOR_TASK, send_events=False, throws=(HeadwayError,))
 def monitor() -> None:
-    sweep(broker.store, broker.settings.lease)
+    for claim in sweep(broker.store, broker.settings.lease):
+        flower_view.show_lost(claim)
+    deadman.ping_if_due(broker)

@@ -69,7 +69,7 @@ def _argv(context: Context, server: tool_server.Address | None) -> list[str]:
     own = [expand(word) for word in backend.args]
     shell = ["Bash"] if job.shell else []
     allowed = [*shell, *(f"mcp__{tool_server.SERVER_NAME}__{name}" for name in job.tools)]
-    argv = [locate(expand(backend.executable or "claude"), job.folder), *own]
+    argv = [locate(expand(backend.executable or ""), job.folder), *own]
     argv += ["-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
     argv += ["--no-session-persistence", "--strict-mcp-config", "--max-turns", str(context.turns_left())]
     unless_given = {"--permission-mode": "dontAsk", "--tools": ",".join(shell)}

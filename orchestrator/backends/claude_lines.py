@@ -181,7 +181,7 @@ class Reader:
             error = {"message": text or result.terminal_reason or result.subtype, "code": self._error_code}
             raise classify(result.api_error_status, msgspec.json.encode(error).decode())
         if result.permission_denials:
-            self._context.printed.add(text.encode())
+            self._context.print(text.encode())
             names = ", ".join(sorted({str(denial.get("tool_name")) for denial in result.permission_denials}))
             raise Failure(Reason.TOOL_DENIED, f"the CLI was not allowed to use {names}")
         self._context.record(Reply(self._context.backend.name, text))

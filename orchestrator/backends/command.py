@@ -9,10 +9,10 @@ from orchestrator.tools.process import Program, describe_exit
 async def run(context: Context) -> str:
     def printed(data: bytes) -> None:
         context.watch.saw(Event.OUTPUT)
-        context.printed.add(data)
+        context.print(data)
 
     job = context.job
     program = Program(job.command, job.workdir, context.environment.for_program(job.env))
     if code := await context.processes.run(program, printed):
         raise Failure(Reason.EXIT_STATUS, describe_exit(code))
-    return context.printed.text()
+    return context.printed()

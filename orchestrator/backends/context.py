@@ -7,7 +7,6 @@ import aiohttp
 
 from orchestrator.config.job import Backend, Job
 from orchestrator.core.journal import AnyEntry, ToolCall, ToolEnd
-from orchestrator.core.text import Clip
 from orchestrator.core.watchdog import Watchdog
 from orchestrator.tools.environment import Environment
 from orchestrator.tools.process import Processes
@@ -22,7 +21,6 @@ class Context(Protocol):
     environment: Environment
     processes: Processes
     http: aiohttp.ClientSession
-    printed: Clip  # what the run shows as its output if the attempt does not return one
 
     @property
     def journal(self) -> Sequence[AnyEntry]:
@@ -33,6 +31,11 @@ class Context(Protocol):
 
     async def call_tool(self, call: ToolCall) -> ToolEnd:
         """Run one of the job's tools under its bound. Its start is stored before, and its end after."""
+
+    def print(self, data: bytes) -> None:
+        """Add to what `logs` shows live, and the run as its output if the attempt does not return one."""
+
+    def printed(self) -> str: ...
 
     def turns_left(self) -> int:
         """How many model calls the run may still make. Raises Failure if none."""

@@ -51,7 +51,7 @@ async def _ask(context: Context) -> Reply:
             await read(response, assembler, context.watch)
         reply = assembler.reply(backend.name, call_ids(context.journal))
     except BaseException:
-        context.printed.add(assembler.text.encode())
+        context.print(assembler.text.encode())
         raise
     finally:
         context.count(input_tokens=assembler.input_tokens, output_tokens=assembler.output_tokens)

@@ -1,10 +1,12 @@
 """The `headway` command. Each command imports what it needs when it runs, so that all start quickly."""
 
+import io
+import sys
 from typing import Any
 
 import click
 
-from orchestrator.cli import files, importing, processes, runs
+from orchestrator.cli import completion, files, fleet, importing, processes, runs
 from orchestrator.core.text import printable
 from orchestrator.errors import HeadwayError
 
@@ -31,7 +33,10 @@ def main() -> None:
 
     Start with `headway init`, then `headway up`.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
 
 
-for _command in (*files.COMMANDS, *processes.COMMANDS, *runs.COMMANDS, *importing.COMMANDS):
-    main.add_command(_command)
+for _module in (files, processes, runs, fleet, importing, completion):
+    for _command in _module.COMMANDS:
+        main.add_command(_command)

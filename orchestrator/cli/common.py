@@ -1,20 +1,23 @@
 """What several commands share."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
 
-from orchestrator.errors import HeadwayError
+from orchestrator.cli import completion
+from orchestrator.errors import BadInput, HeadwayError
 
 if TYPE_CHECKING:
     from orchestrator.config.loader import Fleet
     from orchestrator.config.settings import Settings
     from orchestrator.core.records import Run
-    from orchestrator.store.client import Store
+    from orchestrator.runtime.broker import Broker
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
+job_argument = click.argument("job", shell_complete=completion.jobs)
+run_argument = click.argument("run", shell_complete=completion.runs)
 
 
 def settings() -> "Settings":
@@ -29,29 +32,36 @@ def fleet() -> "Fleet":
     return load_fleet(settings().config)
 
 
-@contextmanager
-def open_store() -> Iterator["Store"]:
+def broker() -> "Broker":
     from orchestrator.runtime.broker import Broker
-    from orchestrator.store.client import Unavailable
 
-    broker = Broker(settings())
-    try:
-        yield broker.store
-    except Unavailable as error:
-        if broker.settings.redis_url or "onnecting" not in str(error):
-            raise
-        raise HeadwayError(
-            f"Headway is not running with {broker.settings.home}; start it with `headway up`, or set HEADWAY_REDIS_URL"
-        ) from None
+    return Broker(settings())
 
 
-def print_json(value: object) -> None:
+def applied_jobs(live: Iterable[str], name: str) -> list[str]:
+    """The job of that name, or all the jobs that `for_each` made of it."""
+    known = sorted(live)
+    if found := [job for job in known if f"{job}/".startswith(f"{name}/")]:
+        return found
+    raise not_applied(known, name)
+
+
+def not_applied(live: Iterable[str], name: str) -> HeadwayError:
+    from orchestrator.config.loader import no_such_job
+
+    with suppress(HeadwayError):
+        if name in fleet().jobs:
+            return BadInput(f'"{name}" is in the jobs file, which has not been applied; run `headway apply`')
+    return no_such_job(name, live)
+
+
+def print_json(value: object, indent: int | None = 2) -> None:
     import json
 
     import msgspec
 
     # ASCII only, so that no control character from a model or a tool reaches a terminal.
-    click.echo(json.dumps(msgspec.to_builtins(value), indent=2))
+    click.echo(json.dumps(msgspec.to_builtins(value), indent=indent))
 
 
 def exit_for(run: "Run") -> None:

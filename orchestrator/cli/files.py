@@ -39,7 +39,7 @@ def check() -> None:
 
 
 @click.command("next")
-@click.argument("job")
+@common.job_argument
 @click.option("--after", metavar="ISO", help="Start here instead of now; in the job's time zone if it names none.")
 @click.option("--count", type=click.IntRange(1, 100_000), default=5, show_default=True, metavar="N")
 @common.json_option
@@ -71,9 +71,7 @@ def apply() -> None:
     """Load the jobs file into Redis, all or nothing."""
     from orchestrator.store import jobs
 
-    fleet = common.fleet()
-    with common.open_store() as store:
-        changes = jobs.apply(store, fleet)
+    changes = jobs.apply(common.broker().store, common.fleet())
     lines = [f"{kind} job {job}" for kind in ("added", "changed", "removed") for job in getattr(changes, kind)]
     lines += [
         f"set lane {lane} to {slots}" if slots else f"removed lane {lane}" for lane, slots in changes.lanes.items()

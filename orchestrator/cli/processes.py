@@ -32,7 +32,7 @@ def up(no_flower: bool) -> None:
             click.echo(_flower_line(settings, roles.FLOWER_HOST))
 
     settings = common.settings()
-    log.configure("up")
+    log.configure("up", settings.log_format)
     Stack(settings, flower=not no_flower).run(ready)
 
 

@@ -1,16 +1,16 @@
-"""Runs, for people. Nothing here is read as markup, and no control character gets through."""
+"""The pieces that every view is made of. Nothing is read as markup, and no control character gets through."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from rich.console import Console
-from rich.table import Table
+from rich.cells import cell_len
+from rich.console import Console, Group
 from rich.text import Text
 
-from orchestrator.config.durations import show_duration
-from orchestrator.core.journal import AnyEntry, Reply, ToolEnd, ToolStart
-from orchestrator.core.records import Attempt, Run, State
-from orchestrator.core.text import one_line, printable
+from orchestrator.core.records import State
+from orchestrator.core.text import printable
+
+Cell = str | Text
 
 _COLOURS = {
     State.QUEUED: "cyan",
@@ -23,11 +23,45 @@ _COLOURS = {
 }
 
 
-def console() -> Console:
-    found = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-    if not found.is_terminal:
-        found.width = 10_000  # a pipe gets whole lines
-    return found
+def console(*, stderr: bool = False) -> Console:
+    return Console(markup=False, highlight=False, emoji=False, stderr=stderr)
+
+
+def show(*parts: Text | Group) -> None:
+    """A terminal gets colours, and rows cut to its width. A pipe gets whole, plain lines."""
+    out = console()
+    for part in parts:
+        if isinstance(part, Group):
+            show(*part.renderables)  # type: ignore[arg-type]
+        elif out.is_terminal:
+            out.print(part, soft_wrap=not part.no_wrap, no_wrap=part.no_wrap, overflow=part.overflow)
+        else:
+            print(part.plain)
+
+
+def line(*parts: Cell | tuple[str, str], cut: bool = False) -> Text:
+    safe = [
+        (printable(p[0]), p[1]) if isinstance(p, tuple) else printable(p) if isinstance(p, str) else p for p in parts
+    ]
+    text = Text.assemble(*safe, no_wrap=cut, overflow="ellipsis" if cut else None)
+    text.rstrip()
+    return text
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Group:
+    """Columns two spaces apart. Rich's own tables take a second to lay out a few thousand rows."""
+    cells = [[Text(heading, "dim") for heading in headings]] if headings else []
+    cells += [[line(cell) for cell in row] for row in rows]
+    widths = [max(cell_len(cell.plain) for cell in column) for column in zip(*cells, strict=True)]
+    padded = [
+        [part for cell, width in zip(row, widths, strict=True) for part in (cell, " " * (width - cell.cell_len + 2))]
+        for row in cells
+    ]
+    return Group(*(line(*row, cut=True) for row in padded))
+
+
+def state(of: State) -> Text:
+    return Text(of, _COLOURS[of])
 
 
 def counted(count: int, noun: str) -> str:
@@ -36,74 +70,3 @@ def counted(count: int, noun: str) -> str:
 
 def clock(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
-
-
-def table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
-    found = Table(box=None, pad_edge=False, header_style="dim")
-    for heading in headings:
-        found.add_column(heading, no_wrap=heading != headings[-1], overflow="fold")
-    for row in rows:
-        found.add_row(*(Text(printable(cell)) if isinstance(cell, str) else cell for cell in row))
-    return found
-
-
-def _state(found: Run) -> Text:
-    return Text(found.state, _COLOURS[found.state])
-
-
-def _took(found: Run) -> str:
-    if found.started_at and found.ended_at:
-        return show_duration((found.ended_at - found.started_at).total_seconds())
-    return ""
-
-
-def _note(found: Run) -> str:
-    if found.waiting_for:
-        return f"waiting for {found.waiting_for}"
-    if found.slots > 1 and found.last_due_at:
-        return f"{found.reason}: {found.slots:,} slots, to {clock(found.last_due_at)}"
-    if found.reason:
-        return found.reason + (f": {found.detail}" if found.detail else "")
-    faults = [str(attempt.reason) for attempt in found.attempts if attempt.reason]
-    return f"after {', '.join(faults)}" if faults else ""
-
-
-def runs(found: list[Run]) -> None:
-    rows = [
-        (r.id, r.job, _state(r), clock(r.due_at), _took(r), one_line(_note(r) or r.output or "", 80)) for r in found
-    ]
-    console().print(
-        table(("RUN", "JOB", "STATE", "DUE", "TOOK", "NOTE"), rows) if rows else "No runs yet.",
-        soft_wrap=False,
-    )
-
-
-def run(found: Run, journal: Sequence[AnyEntry]) -> None:
-    out = console()
-    out.print(Text.assemble((printable(found.job), "bold"), f"  run {found.id}  ", _state(found), " ", _took(found)))
-    out.print(f"due {clock(found.due_at)}  {one_line(_note(found), 600)}".rstrip())
-    for attempt in found.attempts:
-        out.print(f"attempt {attempt.number} on {attempt.backend}: {_verdict(attempt)}")
-        for line in _calls(attempt, journal):
-            out.print(f"  {line}")
-    if found.output:
-        out.print("\n" + printable(found.output).rstrip("\n"))
-
-
-def _verdict(attempt: Attempt) -> str:
-    if attempt.ended_at is None:
-        return f"running; last progress {show_duration(attempt.pulse.last_progress_age)} ago"
-    if attempt.reason is None:
-        return f"succeeded in {show_duration(attempt.worked)}"
-    detail = one_line(attempt.detail or "", 600)
-    return f"{attempt.reason} ({detail}), found by the {attempt.detected_by}; {attempt.action}"
-
-
-def _calls(attempt: Attempt, journal: Sequence[AnyEntry]) -> Iterable[str]:
-    calls = {call.id: call for entry in journal if isinstance(entry, Reply) for call in entry.calls}
-    ends = {entry.call: entry for entry in journal if isinstance(entry, ToolEnd)}
-    for entry in journal:
-        if isinstance(entry, ToolStart) and entry.attempt == attempt.number:
-            end = ends.get(entry.call)
-            result = one_line(end.output, 100) if end else "outcome unknown" if attempt.ended_at else "running"
-            yield f"{one_line(entry.name, 60)} {one_line(calls[entry.call].arguments, 100)} -> {result}"

@@ -1,13 +1,16 @@
 """Commands that start, stop and show runs."""
 
 import logging
+import shutil
 import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from math import inf
 from typing import TYPE_CHECKING
 
 import click
 
-from orchestrator.cli import common
+from orchestrator.cli import common, completion
 from orchestrator.errors import HeadwayError
 
 if TYPE_CHECKING:
@@ -16,112 +19,137 @@ if TYPE_CHECKING:
     from orchestrator.store.client import Store
 
 CANCEL_PATIENCE = 8.0
-WORKER_PATIENCE = 5.0
 
 
-def _print_run(run: "Run", journal: "list[AnyEntry]", as_json: bool) -> None:
+def print_run(run: "Run", journal: "Callable[[], Sequence[AnyEntry]]", as_json: bool = False) -> None:
     if as_json:
         common.print_json(run)
     else:
-        from orchestrator.cli import render
+        from orchestrator.cli import render, run_view
 
-        render.run(run, journal)
+        render.show(run_view.in_full(run, journal(), shutil.get_terminal_size().columns))
 
 
-def _wait(store: "Store", run: "Run", patience: float = inf) -> "Run":
-    from contextlib import suppress
-
+def _wait(store: "Store", run: "Run", meanwhile: "Callable[[Run], None]", patience: float = inf) -> "Run":
     from orchestrator.store import runs
     from orchestrator.store.client import Unavailable
 
-    began, warned = time.monotonic(), False
+    began = time.monotonic()
     while not run.ended and (waited := time.monotonic() - began) < patience:
-        if waited > WORKER_PATIENCE and run.waiting_for == "worker" and not run.attempts and not warned:
-            click.echo(f'Run {run.id} is waiting for a worker of the queue "{run.queue}".', err=True)
-            warned = True
-        time.sleep(min(0.01 + waited / 20, 0.25))
+        time.sleep(min(0.01 + waited / 10, 0.2))
         with suppress(Unavailable):  # the run outlives a restart of Redis, so the wait does too
-            run = runs.get(store, run.id)
+            meanwhile(run := runs.get(store, run.id))
     return run
 
 
+def watch_run(store: "Store", run: "Run", meanwhile: "Callable[[Run], None]" = lambda run: None) -> "Run":
+    """Show the run's progress until it ends."""
+    from orchestrator.cli import progress
+    from orchestrator.store import runs
+
+    journal: list[AnyEntry] = []
+
+    def refresh(seen: "Run") -> None:
+        journal.extend(runs.journal(store, run.id, len(journal)))
+        update(seen, journal)
+        meanwhile(seen)
+
+    with progress.display() as update:
+        return _wait(store, run, refresh)
+
+
 @click.command("try")
-@click.argument("job")
+@common.job_argument
 @common.json_option
 def try_(job: str, as_json: bool) -> None:
     """Run a job once, here, with full supervision. Needs no Redis."""
-    import asyncio
-
+    from orchestrator.cli import progress
     from orchestrator.runtime import log
     from orchestrator.runtime.local import LocalRun
 
-    log.configure("try", logging.WARNING)
+    log.configure("try", common.settings().log_format, level=logging.WARNING)
     local = LocalRun(common.fleet().job(job))
-    run = asyncio.run(local.complete())
-    _print_run(run, local.claim.journal, as_json)
+    with progress.display() as update:
+        run = local.perform(update)
+    print_run(run, lambda: local.claim.journal, as_json)
     common.exit_for(run)
 
 
 @click.command("run")
-@click.argument("job")
-@click.option("--wait", is_flag=True, help="Wait for the run to end.")
+@common.job_argument
+@click.option("--wait", is_flag=True, help="Show the run's progress until it ends.")
 @common.json_option
 def run_(job: str, wait: bool, as_json: bool) -> None:
     """Start a run now, through the lanes and the workers."""
-    from orchestrator.store import runs
+    from orchestrator.store import jobs, runs
 
-    with common.open_store() as store:
-        run = runs.start(store, job)
-        try:
-            run = _wait(store, run) if wait else run
-        except KeyboardInterrupt:
-            raise HeadwayError(f"stopped waiting; the run goes on until `headway cancel {run.id}`") from None
-        _print_run(run, [] if as_json else runs.journal(store, run.id), as_json)
+    broker = common.broker()
+    store = broker.store
+    if (run := runs.start(store, job)) is None:
+        raise common.not_applied(jobs.names(store), job)
+    try:
+        run = watch_run(store, run) if wait else run
+    except KeyboardInterrupt:
+        raise HeadwayError(f"stopped waiting; the run goes on until `headway cancel {run.id}`") from None
+    print_run(run, lambda: runs.journal(store, run.id), as_json)
     common.exit_for(run)
 
 
 @click.command("runs")
-@click.argument("job", required=False)
+@click.argument("job", required=False, shell_complete=completion.jobs)
 @click.option("--limit", type=click.IntRange(1, 1_000_000), default=20, show_default=True, metavar="N")
 @common.json_option
 def runs_(job: str | None, limit: int, as_json: bool) -> None:
     """List runs, newest first."""
     from orchestrator.store import jobs, runs
 
-    with common.open_store() as store:
-        found = runs.newest(store, limit, [job] if job else None)
-        if job and not found:
-            found = runs.newest(store, limit, jobs.matching(jobs.names(store), job))
+    broker = common.broker()
+    found = runs.newest(broker.store, limit, [job] if job else None)
+    if job and not found:
+        found = runs.newest(broker.store, limit, common.applied_jobs(jobs.names(broker.store), job))
     if as_json:
         common.print_json(found)
     else:
-        from orchestrator.cli import render
+        from orchestrator.cli import render, run_view
 
-        render.runs(found)
+        render.show(run_view.listing(found))
 
 
 @click.command()
-@click.argument("run")
+@common.run_argument
 @common.json_option
 def show(run: str, as_json: bool) -> None:
-    """Show one run, with its attempts and tool calls."""
+    """Show one run and its timeline. The start of its id is enough."""
     from orchestrator.store import runs
 
-    with common.open_store() as store:
-        found = runs.get(store, run)
-        _print_run(found, [] if as_json else runs.journal(store, found.id), as_json)
+    broker = common.broker()
+    found = runs.get(broker.store, run)
+    print_run(found, lambda: runs.journal(broker.store, found.id), as_json)
 
 
 @click.command()
-@click.argument("run")
+@common.run_argument
+@click.option("-f", "--follow", is_flag=True, help="Go on until the run ends.")
+def logs(run: str, follow: bool) -> None:
+    """Print a run's output and transcript."""
+    from orchestrator.cli.transcript import print_logs
+    from orchestrator.store import runs
+
+    broker = common.broker()
+    with suppress(KeyboardInterrupt):
+        print_logs(broker.store, runs.get(broker.store, run), follow=follow)
+
+
+@click.command()
+@common.run_argument
 def cancel(run: str) -> None:
     """Cancel a run, and end its processes."""
     from orchestrator.store import runs
 
-    with common.open_store() as store:
-        found = runs.get(store, run)
-        runs.cancel(store, found.id)
-        found = _wait(store, found, CANCEL_PATIENCE)
+    broker = common.broker()
+    found = runs.get(broker.store, run)
+    runs.cancel(broker.store, found.id)
+    found = _wait(broker.store, found, lambda run: None, CANCEL_PATIENCE)
     if not found.ended:
         click.echo(f"Run {found.id} will be cancelled. Its worker has not answered; the monitor will step in.")
     elif found.state == "cancelled":
@@ -133,24 +161,24 @@ def cancel(run: str) -> None:
 def _set_paused(job: str, paused: bool) -> None:
     from orchestrator.store import jobs
 
-    with common.open_store() as store:
-        names = jobs.matching(jobs.names(store), job)
-        jobs.set_paused(store, names, paused)
+    broker = common.broker()
+    names = common.applied_jobs(jobs.names(broker.store), job)
+    jobs.set_paused(broker.store, names, paused)
     click.echo("\n".join(f"{'paused' if paused else 'resumed'} {name}" for name in names))
 
 
 @click.command()
-@click.argument("job")
+@common.job_argument
 def pause(job: str) -> None:
     """Stop a job's schedule. A run that has started goes on."""
     _set_paused(job, True)
 
 
 @click.command()
-@click.argument("job")
+@common.job_argument
 def resume(job: str) -> None:
     """Restart a paused job's schedule, from its next slot."""
     _set_paused(job, False)
 
 
-COMMANDS = (try_, run_, runs_, show, cancel, pause, resume)
+COMMANDS = (try_, run_, runs_, show, logs, cancel, pause, resume)

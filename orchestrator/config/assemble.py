@@ -14,7 +14,7 @@ from orchestrator.config.job import COMMAND, Backend, Job
 from orchestrator.config.limits import combine
 from orchestrator.config.problems import Problem
 from orchestrator.config.schedule import Schedule, to_millis
-from orchestrator.config.schema import DEFAULT_LANE, MONITOR_QUEUE, SHELL, FileTable, JobTable
+from orchestrator.config.schema import DEFAULT_LANE, EXECUTABLES, MONITOR_QUEUE, SHELL, FileTable, JobTable
 from orchestrator.config.templates import fill, fill_shell
 from orchestrator.errors import suggest
 
@@ -107,7 +107,8 @@ def _backends(table: JobTable, own: JobTable, file: FileTable) -> Iterator[Backe
             name=name,
             retries=int(name == table.backends[-1]) if table.retries is None else table.retries,
             limits=combine([mine, (f"[backends.{name}]", backend.limits), defaults]),
-            **backend.model_dump(exclude={"limits"}),
+            executable=backend.executable or EXECUTABLES.get(backend.kind),
+            **backend.model_dump(exclude={"limits", "executable"}),
         )
 
 

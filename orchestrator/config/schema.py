@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, mod
 
 from orchestrator.config.durations import Duration, DurationOrZero
 from orchestrator.config.limits import LimitsTable
-from orchestrator.config.problems import Problem, Table
+from orchestrator.config.problems import AnyCase, Problem, Table
 from orchestrator.config.schedule import clean_cron, clean_timezone
 from orchestrator.config.templates import PLACEHOLDER, VARIABLE
 from orchestrator.errors import suggest
@@ -54,7 +54,6 @@ def _moment(value: object) -> datetime:
         raise ValueError(f"{str(value)!r} is not a date and time; write 2027-03-01T09:00:00") from None
 
 
-AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Text = Annotated[str, BeforeValidator(_scalar_as_text), _shaped(r"[^\0]*", "must not hold a NUL character")]
 Name = Annotated[str, _shaped(r"\w[\w.:@+-]{0,99}", "a name is made of letters, digits and _ . : @ + -")]
 ToolName = Annotated[str, _shaped(r"[A-Za-z_][A-Za-z0-9_-]{0,47}", "use up to 48 of A-Z a-z 0-9 _ and -")]
@@ -72,6 +71,7 @@ _BACKEND_KEYS = {
     "openai": ({"base_url", "model"}, set[str]()),
     "claude-cli": (set[str](), {"model", "executable", "args", "env"}),
 }
+EXECUTABLES = {"claude-cli": "claude"}
 
 
 class BackendTable(Table):

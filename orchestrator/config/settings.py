@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 from dotenv import dotenv_values
@@ -12,7 +12,7 @@ from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from orchestrator.config.durations import Duration, DurationOrZero
-from orchestrator.config.problems import explain
+from orchestrator.config.problems import AnyCase, explain
 from orchestrator.config.redis_url import RedisAddress, parse_redis_url
 from orchestrator.errors import BadInput, HeadwayError
 
@@ -40,6 +40,11 @@ class Settings(BaseSettings):
     lease: Annotated[Duration, Field(ge=0.5)] = 10.0
     monitor_interval: Annotated[Duration, Field(ge=0.05)] = 1.0
     shutdown_grace: DurationOrZero = 5.0
+    metrics_port: Port | None = None
+    metrics_host: str = "127.0.0.1"
+    deadman_url: SecretStr | None = None
+    deadman_interval: Annotated[Duration, Field(ge=1)] = 60.0
+    log_format: Annotated[Literal["text", "json"], AnyCase] = "text"
 
     @field_validator("config", "home")
     @classmethod
@@ -61,10 +66,18 @@ class Settings(BaseSettings):
             raise ValueError("must be user:password, without a comma")
         return auth
 
+    @field_validator("deadman_url")
+    @classmethod
+    def _web_address(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is not None and not re.fullmatch(r"https?://[!-~]+", url.get_secret_value()):
+            raise ValueError("must be an http:// or https:// URL")
+        return url
+
     def private_home(self) -> Path:
         """The state folder, made on first use and readable by its owner alone."""
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.home.chmod(0o700)
+        if self.home.stat().st_uid == os.getuid():  # a mounted volume may belong to someone else
+            self.home.chmod(0o700)
         return self.home
 
     def embedded_socket(self) -> Path:

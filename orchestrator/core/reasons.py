@@ -49,6 +49,10 @@ STALLS = frozenset(
     }
 )
 
+NOT_THE_BACKEND = frozenset(
+    {Reason.CANCELLED, Reason.WORKER_LOST, Reason.WORKER_SHUTDOWN, Reason.HARD_DEADLINE, Reason.TURN_LIMIT}
+)
+
 
 class Failure(Exception):
     """Ends the attempt that raises it."""

@@ -28,6 +28,7 @@ class Pulse(Struct, frozen=True, kw_only=True):
     tool: str | None = None
     tool_age: float | None = None
     tool_bound: float | None = None
+    silences: list[tuple[float, float]] = []  # earlier spells without progress: length, and start in the attempt
     turns: int = 0
     used_tools: bool = False
     input_tokens: int = 0

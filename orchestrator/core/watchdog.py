@@ -28,6 +28,7 @@ class Event(StrEnum):
 
 
 PROGRESS = frozenset(Event) - {Event.KEEPALIVE, Event.HEARTBEAT}
+NOTABLE_SILENCE, SILENCES_KEPT = 1.0, 10
 
 
 class ActiveTool(NamedTuple):
@@ -74,6 +75,7 @@ class Watchdog:
         self.started = self.alive_at = self.progress_at = clock()
         self.last_progress = Event.START
         self.tools: dict[str, ActiveTool] = {}
+        self.silences: list[tuple[float, float]] = []  # the longest spells without progress: length and start
         self.expects_silence = False  # while a CLI works without showing it, `idle` cannot apply
         self._clock = clock
         self._worked = worked
@@ -83,6 +85,9 @@ class Watchdog:
     def saw(self, event: Event) -> None:
         self.alive_at = self._clock()
         if event in PROGRESS:
+            if (quiet := self.alive_at - self.progress_at) >= NOTABLE_SILENCE and not self.tools:
+                spell = round(quiet, 3), round(self.progress_at - self.started, 3)
+                self.silences = sorted([*self.silences, spell])[-SILENCES_KEPT:]
             self.progress_at, self.last_progress = self.alive_at, event
 
     def tool_started(self, call: str, name: str, grace: float = 0.0) -> None:

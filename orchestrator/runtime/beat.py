@@ -27,9 +27,11 @@ class Beat:
         self._send_monitor = send_monitor
         self._alarm = slots.Alarm(store)
         self._outage = OutageLog()
+        self.ticked = time.monotonic()
 
     def tick(self) -> None:
         """Do what is due, then sleep until more is. Never raises: that would end Celery's beat."""
+        self.ticked = time.monotonic()
         try:
             self._alarm.wait(self.fire_due())
             self._outage.over()
@@ -64,6 +66,3 @@ class Beat:
         if seen.due:
             return 0 if plans else LONGEST_SLEEP
         return min(max((seen.wake_at - seen.now) / 1000 - (time.monotonic() - began), 0), LONGEST_SLEEP)
-
-    def close(self) -> None:
-        self._alarm.close()

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 ATTEMPT_TASK = "headway.attempt"
 MONITOR_TASK = "headway.monitor"
+PING_TASK = "headway.ping"
+DOCTOR_COMMAND = "headway_doctor"
 DEFAULT_CONCURRENCY = 256
 
 
@@ -28,7 +30,9 @@ class Broker:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._address = settings.redis()
-        self.store = Store(connect(self._address), self.wake_workers, str(self._address))
+        not_up = f"Headway is not running with {settings.home}; start it with `headway up`, or set HEADWAY_REDIS_URL"
+        remedy = "" if settings.redis_url else not_up
+        self.store = Store(connect(self._address), self.wake_workers, str(self._address), remedy)
 
     @cached_property
     def app(self) -> "Celery[Any]":
@@ -44,6 +48,9 @@ class Broker:
     def send_monitor(self) -> None:
         self._send(MONITOR_TASK, queue=MONITOR_QUEUE)
 
+    def send_ping(self, queue: str) -> bool:
+        return self._send(PING_TASK, args=(queue,), queue=queue)
+
     def wake_workers(self, wakeups: Sequence[Wakeup]) -> None:
         for run, attempt, job, queue, lane, backend in wakeups:
             sent = self._send(
@@ -52,18 +59,25 @@ class Broker:
                 task_id=session_id(run, attempt),
                 queue=queue,
                 shadow=job,  # Flower's name for the row, and a Prometheus label: never a run's id
-                kwargsrepr=repr({"lane": lane, "attempt": attempt, "backend": backend}),
+                kwargsrepr=repr(attempt_labels(run, attempt, lane, backend)),
+                root_id=session_id(run, 1),  # Flower links a run's attempts by these; Celery makes no use of them
+                parent_id=session_id(run, attempt - 1) if attempt > 1 else None,
             )
             if not sent:
                 return
 
     def _send(self, task: str, **options: Any) -> bool:
         try:
-            self.app.send_task(task, retry=False, ignore_result=True, **options)
+            self.app.send_task(task, retry=False, ignore_result=True, add_to_parent=False, **options)
         except Exception as error:
             log.event("message_not_sent", logging.WARNING, task=task, detail=error, action="it will be sent again")
             return False
         return True
+
+
+def attempt_labels(run: str, attempt: int, lane: str | None, backend: str) -> dict[str, object]:
+    """An attempt's keyword arguments in Flower, where `kwargs:lane=cron` searches them."""
+    return {"lane": lane, "attempt": attempt, "backend": backend, "run": run}
 
 
 def _broker_url(address: RedisAddress) -> str:
@@ -97,6 +111,7 @@ def _celery_settings(address: RedisAddress) -> dict[str, Any]:
         "worker_disable_prefetch": True,
         "worker_enable_prefetch_count_reduction": False,
         "worker_pool": "threads",
+        "worker_consumer": "tasks.consumer:Consumer",
         "worker_concurrency": DEFAULT_CONCURRENCY,
         "worker_send_task_events": True,
         "worker_redirect_stdouts": False,

@@ -2,12 +2,12 @@
 
 import ctypes
 import logging
-import os
 import signal
 import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from typing import IO
 
 from orchestrator.runtime import log
 from orchestrator.runtime.roles import Role
@@ -25,9 +25,10 @@ def _end_with_parent() -> None:
 
 
 class Child:
-    def __init__(self, role: Role, keep_open: Sequence[int] = ()) -> None:
+    def __init__(self, role: Role, keep_open: Sequence[int] = (), output: IO[str] | None = None) -> None:
         self.role = role
         self._keep_open = keep_open
+        self._output = output
         self._pause = FIRST_PAUSE
         self._restart_at: float | None = None
         self._start()
@@ -36,13 +37,15 @@ class Child:
         self._started = time.monotonic()
         self.process = subprocess.Popen(
             self.role.argv,
-            env=os.environ | self.role.env,
+            env=self.role.environment,
+            stdout=self._output,
+            stderr=self._output,
             stdin=subprocess.DEVNULL,
             pass_fds=self._keep_open,
             start_new_session=True,  # Ctrl-C reaches `up` alone, which ends its children in order
             preexec_fn=_end_with_parent,
         )
-        log.event("started", role=self.role.name, pid=self.process.pid)
+        log.event("started", child=self.role.name, pid=self.process.pid)
 
     def revive(self) -> None:
         if (code := self.process.poll()) is None:
@@ -52,7 +55,7 @@ class Child:
             steady = now - self._started > STEADY_AFTER
             self._pause = FIRST_PAUSE if steady else min(self._pause * 2, LONGEST_PAUSE)
             self._restart_at = now + self._pause
-            log.event("exited", logging.WARNING, role=self.role.name, code=code, action="restart")
+            log.event("exited", logging.WARNING, child=self.role.name, code=code, action="restart")
         elif now >= self._restart_at:
             self._restart_at = None
             self._start()
@@ -65,6 +68,6 @@ class Child:
         try:
             self.process.wait(max(until - time.monotonic(), 0))
         except subprocess.TimeoutExpired:
-            log.event("killed", logging.WARNING, role=self.role.name, detail="it did not end in time")
+            log.event("killed", logging.WARNING, child=self.role.name, detail="it did not end in time")
             self.process.kill()
             self.process.wait()

@@ -6,7 +6,7 @@ import resource
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import asynccontextmanager, closing, suppress
 from math import inf
 from typing import NamedTuple, TypeVar
@@ -48,17 +48,18 @@ async def open_services(lease: float) -> AsyncIterator[Services]:
 
 
 class Engine:
-    def __init__(self, settings: Settings, store: Store, name: str, queues: Sequence[str]) -> None:
+    def __init__(self, settings: Settings, store: Store, name: str, queues: Sequence[str], concurrency: int) -> None:
         self._settings = settings
-        self._worker = Worker(store, name, settings.lease)
+        self._worker = Worker(store, name, settings.lease, concurrency)
         self._reporter = Reporter(self._worker)
-        self._queues = queues
+        self.queues = queues
         self._stop_at = inf
         self._closed = threading.Event()
         self._loop = asyncio.new_event_loop()
         self._services: Future[Services] = Future()
         self._main = self._loop.create_task(self._serve())
         self._thread = threading.Thread(target=self._run_loop, name="headway-loop", daemon=True)
+        self._lease_keeper = threading.Thread(target=self._keep_lease, name="headway-lease", daemon=True)
 
     def start(self) -> None:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -66,26 +67,43 @@ class Engine:
             wanted = MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MOST_OPEN_FILES)
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
         self._thread.start()
-        threading.Thread(target=self._keep_lease, name="headway-lease", daemon=True).start()
+        self._lease_keeper.start()
 
     def claim(self, run: str, attempt: int) -> Claim | None:
         """None if the message is stale, or if this worker is in no state to work. The monitor sends it again."""
         token = new_id()
-        if self._stop_at < inf or not self._loop_responds():
+        if self.draining or not self.responds():
             return None
         return self._persist(lambda: self._worker.claim(run, attempt, token))
 
-    def work(self, claim: Claim) -> Ending:
-        """Blocks until the attempt has ended and its end is on record."""
-        outcome = asyncio.run_coroutine_threadsafe(self._supervise(claim), self._loop).result()
+    def work(self, claim: Claim, meanwhile: Callable[[], None]) -> Ending:
+        """Blocks until the attempt has ended and its end is on record. Calls `meanwhile` once a second."""
+        running = asyncio.run_coroutine_threadsafe(self._supervise(claim), self._loop)
+        while wait([running], timeout=1).not_done:
+            meanwhile()
+        outcome = running.result()
         decision = self._persist(lambda: conclude(self._worker.store, claim, outcome))
         if decision is None:
             log.event("fenced", logging.WARNING, job=claim.job.name, session=claim.session, action="write nothing")
         return Ending(outcome, decision)
 
+    def responds(self) -> bool:
+        """Whether the event loop turns."""
+        answered = threading.Event()
+        self._loop.call_soon_threadsafe(answered.set)
+        return answered.wait(WEDGED_AFTER)
+
+    @property
+    def environment(self) -> Environment:
+        return self._services.result().environment
+
+    @property
+    def draining(self) -> bool:
+        return self._stop_at < inf
+
     def drain(self, *, at_once: bool = False) -> None:
         """Take no more work, and stop what still runs after the grace. Safe to call from a signal handler."""
-        grace = 0.0 if at_once or self._stop_at < inf else self._settings.shutdown_grace
+        grace = 0.0 if at_once or self.draining else self._settings.shutdown_grace
         self._stop_at = min(self._stop_at, time.monotonic() + grace)
         self._loop.call_soon_threadsafe(self._loop.call_later, grace, self._stop_sessions)
 
@@ -93,6 +111,7 @@ class Engine:
         self._closed.set()
         self._loop.call_soon_threadsafe(self._main.cancel)
         self._thread.join(STOPPING)
+        self._lease_keeper.join(1)
 
     def _persist(self, call: Callable[[], T]) -> T:
         """Keep trying through an outage. Only a shutdown gives up, and leaves the attempt to the monitor."""
@@ -104,23 +123,20 @@ class Engine:
                     raise
                 time.sleep(RETRY_PAUSE)
 
-    def _loop_responds(self) -> bool:
-        answered = threading.Event()
-        self._loop.call_soon_threadsafe(answered.set)
-        return answered.wait(WEDGED_AFTER)
-
     def _keep_lease(self) -> None:
         """Apart from the loop, so that the lease proves only that the process lives."""
         outage = OutageLog()
         while not self._closed.is_set():
             pause = min(self._settings.lease / 5, 1.0)
             try:
-                self._worker.renew(self._queues if self._stop_at == inf else [])
+                self._worker.renew([] if self.draining else self.queues)
                 outage.over()
             except HeadwayError as error:
                 outage.ongoing(error)
                 pause = min(pause, RETRY_PAUSE)
             self._closed.wait(pause)
+        with suppress(HeadwayError):
+            self._worker.leave()
 
     # On the loop
 

@@ -2,16 +2,20 @@
 
 import asyncio
 import signal
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from math import inf
 
 from orchestrator.config.job import Job
+from orchestrator.core.journal import AnyEntry
 from orchestrator.core.records import Attempt, Run, State, new_id
 from orchestrator.runtime.engine import open_services
 from orchestrator.runtime.outcome import CANCELLED, announce, judge
 from orchestrator.runtime.session import Session
 from orchestrator.store.attempts import Claim
+
+REFRESH = 0.2
 
 
 class LocalRun:
@@ -35,9 +39,23 @@ class LocalRun:
         if self.session:
             self.session.stop(CANCELLED)
 
+    def perform(self, meanwhile: Callable[[Run, Sequence[AnyEntry]], None]) -> Run:
+        """Run to the end, which Ctrl-C brings about, and tell `meanwhile` how things stand."""
+
+        async def attend() -> Run:
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                asyncio.get_running_loop().add_signal_handler(number, self.cancel)
+            running = asyncio.create_task(self.complete())
+            while (await asyncio.wait([running], timeout=REFRESH))[1]:
+                if self.session and not (attempt := self.claim.attempt).ended_at:
+                    attempt.pulse = self.session.pulse()
+                    attempt.worked = asyncio.get_running_loop().time() - self.session.watch.started
+                meanwhile(self.run, self.claim.journal)
+            return running.result()
+
+        return asyncio.run(attend())
+
     async def complete(self) -> Run:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, self.cancel)
         run, claim = self.run, self.claim
         backend: str | None = claim.job.backends[0].name
         async with open_services(lease=inf) as services:
@@ -51,8 +69,10 @@ class LocalRun:
                 announce(claim, decision)
                 run.state, run.output, backend = decision.state, outcome.output, decision.backend
                 run.reason, run.detail = claim.attempt.reason, claim.attempt.detail
+                run.waiting_for = "retry"
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._cancelled.wait(), decision.delay)
+                run.waiting_for = None
         if not run.ended:
             run.state, run.reason, run.detail = State.CANCELLED, CANCELLED.reason, CANCELLED.detail
         run.ended_at = datetime.now(UTC)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
-from orchestrator.config.durations import show_duration
 from orchestrator.core.failover import Decision, decide
 from orchestrator.core.reasons import STALLS, Failure, Reason
 from orchestrator.core.records import Pulse, State
@@ -55,7 +54,7 @@ def conclude(store: Store, claim: Claim, outcome: Outcome) -> Decision | None:
 def announce(claim: Claim, decision: Decision) -> None:
     attempt = claim.attempt
     if attempt.reason is None or decision.state is State.CANCELLED:
-        took = show_duration(sum(earlier.worked for earlier in claim.run.attempts))
+        took = timedelta(seconds=sum(earlier.worked for earlier in claim.run.attempts))
         log.event(decision.state, job=claim.job.name, session=claim.session, backend=attempt.backend, took=took)
     else:
         kind = "stall" if attempt.reason in STALLS else "failover" if decision.backend else "failed"
@@ -71,9 +70,9 @@ def log_verdict(kind: str, claim: Claim, reason: Reason, detail: str | None, pul
         backend=claim.attempt.backend,
         reason=reason,
         last_progress=pulse.last_progress,
-        last_progress_age=show_duration(pulse.last_progress_age),
+        last_progress_age=timedelta(seconds=pulse.last_progress_age),
         active_tool=pulse.tool,
-        active_tool_age=None if pulse.tool_age is None else show_duration(pulse.tool_age),
+        active_tool_age=None if pulse.tool_age is None else timedelta(seconds=pulse.tool_age),
         detected_by=claim.attempt.detected_by or "worker",
         action=action,
         detail=detail,

@@ -12,7 +12,7 @@ from orchestrator.runtime.session import Session
 from orchestrator.store.attempts import Worker
 
 ROUND = 0.25
-STALEST = 2.0  # how old the stored progress of a streaming attempt may get, if its deadline is far
+STALEST = 1.0  # how old the stored progress of a streaming attempt may get, if its deadline is far
 FENCED = Failure(Reason.WORKER_LOST, "the monitor has taken this attempt from this worker")
 
 

@@ -27,10 +27,15 @@ class Role:
     name: str
     argv: list[str]
     env: dict[str, str] = field(default_factory=dict)
+    inherits: bool = True
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return os.environ | self.env if self.inherits else self.env
 
     def become(self) -> NoReturn:
         sys.stdout.flush()
-        os.execve(self.argv[0], self.argv, os.environ | self.env)
+        os.execve(self.argv[0], self.argv, self.environment)
 
 
 def _celery(name: str, *words: str, **env: str) -> Role:
@@ -50,7 +55,7 @@ def worker(name: str | None = None, queues: str = DEFAULT_QUEUE, concurrency: in
 
 
 def monitor(name: str | None = None) -> Role:
-    return _consumer("monitor", name, MONITOR_QUEUE, 2)
+    return _consumer("monitor", name, MONITOR_QUEUE, 4)
 
 
 def beat() -> Role:
@@ -74,6 +79,8 @@ def flower(settings: Settings, host: str = FLOWER_HOST) -> Role:
         f"--db={settings.private_home() / 'flower.db'}",
         "--state_save_interval=30000",
         "--max_tasks=10000",
+        "--tasks_columns=name,state,result,kwargs,started,runtime,worker,uuid",
+        "--purge_offline_workers=600",
         "--logging=warning",
         FLOWER_BASIC_AUTH=flower_login(settings),  # not an argument, which every user of the host could read
     )

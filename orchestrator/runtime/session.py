@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -60,7 +61,9 @@ class Session:
         self.backend = claim.job.backend(claim.attempt.backend)
         self.environment = services.environment
         self.http = services.http
-        self.printed = Clip(PRINTED)
+        self._printed = Clip(PRINTED)
+        self._unreported: Clip | None = None
+        self._pieces = 0
         self.changes = 0  # how often the deadline has moved for another cause than progress
         self._lease = services.lease
         self._ledger = ledger
@@ -97,11 +100,13 @@ class Session:
                 failure = Failure(Reason.EMPTY_ANSWER, "the model finished without saying anything")
         except Exception as error:
             failure = self._stopped[0] if self._stopped else self._explain(error)
-            output = self.printed.text() or None
+            output = self.printed() or None
         finally:
             self._scope = None
             if self._timer:
                 self._timer.cancel()
+        if self._pieces:  # someone may be following the output
+            self._release_printed()
         pulse = self._stopped[1] if self._stopped else self.pulse()
         lasted = self._loop.time() - self.watch.started
         return Outcome(failure, output, pulse, lasted, lasted)
@@ -161,6 +166,7 @@ class Session:
             tool=tool and tool.name,
             tool_age=tool and round(now - tool.started, 3),
             tool_bound=tool and tool.bound,
+            silences=watch.silences,
             turns=self._turns,
             used_tools=self._used_tools,
             input_tokens=self._input_tokens,
@@ -168,8 +174,17 @@ class Session:
         )
 
     def report(self) -> Report:
+        self._release_printed()
         deadline = self.watch.deadline(from_outside=True)
-        return Report(max(deadline.at - self._loop.time(), 0), deadline.reason, deadline.detail, self.pulse())
+        report = Report(max(deadline.at - self._loop.time(), 0), deadline.reason, deadline.detail, self.pulse())
+        self.claim.reported = time.time(), report
+        return report
+
+    def _release_printed(self) -> None:
+        if self._unreported:
+            self._pieces += 1
+            self.claim.printed.append((self._pieces, self._unreported.text()))
+            self._unreported = None
 
     # What the backend may use
 
@@ -185,6 +200,14 @@ class Session:
         if isinstance(entry, ToolStart | ToolEnd):
             self._used_tools = True
             self._ledger.hurry()
+
+    def print(self, data: bytes) -> None:
+        self._printed.add(data)
+        self._unreported = self._unreported or Clip(PRINTED // 4)
+        self._unreported.add(data)
+
+    def printed(self) -> str:
+        return self._printed.text()
 
     def turns_left(self) -> int:
         if (left := self.watch.limits.turns - self._earlier_turns - self._turns) <= 0:

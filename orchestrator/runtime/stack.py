@@ -7,22 +7,25 @@ import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from math import inf
 from typing import IO, Any
 
 from orchestrator.config.loader import Fleet
+from orchestrator.config.schema import DEFAULT_QUEUE
 from orchestrator.config.settings import Settings
 from orchestrator.config.watch import FleetWatch
 from orchestrator.errors import BadInput, HeadwayError
-from orchestrator.runtime import log, roles
+from orchestrator.runtime import endpoint, log, roles
 from orchestrator.runtime.broker import Broker
 from orchestrator.runtime.children import Child
-from orchestrator.store import jobs
+from orchestrator.store import jobs, pings
 from orchestrator.store.client import Unavailable
 from orchestrator.tools.process import STOPPING
 
 ROUND = 0.2
 LOCK_PATIENCE = 2.0  # the server of an `up` that was killed may still be closing its files
-FLOWER_PATIENCE = 30.0
+START_PATIENCE = 30.0
 
 
 class Stack:
@@ -30,7 +33,8 @@ class Stack:
         self._settings = settings
         self._with_flower = flower
         self._file = FleetWatch(settings.config)
-        self._store = Broker(settings).store
+        self._broker = Broker(settings)
+        self._store = self._broker.store
         self._redis: Child | None = None
         self._children: list[Child] = []
         self._unapplied: Fleet | None = None
@@ -49,9 +53,17 @@ class Stack:
                 # The server holds the lock too, so that two can never share its files.
                 self._redis = Child(server, keep_open=[lock.fileno()]) if server else None
                 self._first_apply(fleet)
-                for role in (roles.worker("worker"), roles.monitor("monitor"), roles.beat(), *flower):
-                    self._children.append(Child(role))
-                self._supervise(ready)
+                endpoint.serve(self._broker)
+                for role in (roles.worker("worker"), roles.monitor("monitor"), roles.beat()):
+                    self._start(role)
+                # Flower looks for workers once, as it starts.
+                self._supervise(until=self._working(), patience=START_PATIENCE)
+                for role in [] if self._stopping else flower:
+                    self._start(role)
+                    self._supervise(until=self._flower_listens, patience=START_PATIENCE)
+                if not self._stopping:
+                    ready()
+                self._supervise(until=lambda: False)
             finally:
                 self._stop()
 
@@ -92,16 +104,32 @@ class Stack:
         counts: dict[str, Any] = {kind: len(getattr(changes, kind)) for kind in ("added", "changed", "removed")}
         log.event("applied", file=self._settings.config, jobs=len(fleet.jobs), **counts)
 
-    def _supervise(self, ready: Callable[[], None]) -> None:
-        announce_by: float | None = time.monotonic() + FLOWER_PATIENCE
-        while not self._stopping:
+    def _start(self, role: roles.Role) -> None:
+        # `up` itself serves the metrics: it outlasts its children.
+        self._children.append(Child(replace(role, env=role.env | {endpoint.SERVED_ELSEWHERE: "1"})))
+
+    def _supervise(self, until: Callable[[], bool], patience: float = inf) -> None:
+        give_up = time.monotonic() + patience
+        while not self._stopping and not until() and time.monotonic() < give_up:
             for child in filter(None, [self._redis, *self._children]):
                 child.revive()
             self._follow_file()
-            if announce_by and (not self._with_flower or self._flower_listens() or time.monotonic() > announce_by):
-                announce_by = None
-                ready()
-            time.sleep(ROUND)
+            time.sleep(ROUND if patience == inf else ROUND / 4)
+
+    def _working(self) -> Callable[[], bool]:
+        """A test for whether beat has had the monitor sweep, and a worker has answered, since this call."""
+        began = pings.heard(self._store).now
+
+        def test() -> bool:
+            with suppress(Unavailable):
+                heard = pings.heard(self._store)
+                if heard.queues.get(DEFAULT_QUEUE, 0) >= began:
+                    return heard.sweep >= began
+                for queue in pings.heard(self._store, [DEFAULT_QUEUE]).to_ping:
+                    self._broker.send_ping(queue)
+            return False
+
+        return test
 
     def _flower_listens(self) -> bool:
         with socket.socket() as probe:

@@ -1,16 +1,19 @@
 """Attempts as workers claim, report and finish them, and as the monitor finds them overdue."""
 
+from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import msgspec
 
-from orchestrator.config.job import Job
+from orchestrator.config.job import COMMAND, Job
 from orchestrator.core.failover import Decision
 from orchestrator.core.journal import AnyEntry
+from orchestrator.core.reasons import NOT_THE_BACKEND
 from orchestrator.core.records import Attempt, Report, Run, new_id, session_id
 from orchestrator.store.client import BROKER_PREFIX, Store, millis, pairs
+from orchestrator.store.counters import WAIT_BUCKETS, of_attempt
 from orchestrator.store.runs import decode_entry, last_report, to_run
 
 
@@ -23,6 +26,8 @@ class Claim:
     token: str
     journal: list[AnyEntry]
     stored: int  # how much of the journal the store is known to have
+    printed: deque[tuple[int, str]] = field(default_factory=lambda: deque(maxlen=100))  # numbered, not yet stored
+    reported: tuple[float, Report] | None = None  # the latest report, and its time on this host's clock
 
     @property
     def attempt(self) -> Attempt:
@@ -44,17 +49,29 @@ class Overdue:
 class Worker:
     """One worker process's dealings with the store."""
 
-    def __init__(self, store: Store, name: str, lease: float) -> None:
+    def __init__(self, store: Store, node: str, lease: float, concurrency: int = 1) -> None:
         self.store = store
-        self.name = f"{name}#{new_id()[:6]}"  # a restarted worker must not inherit its predecessor's lease
+        self.name = f"{node}#{new_id()[:6]}"  # a restarted worker must not inherit its predecessor's lease
         self.lease = lease
+        self._about = {"node": node, "lease": lease, "concurrency": concurrency}
 
     def renew(self, queues: Sequence[str]) -> None:
-        self.store.call("renew", worker=self.name, lease=millis(self.lease), queues=queues)
+        """A worker that is stopping serves no queue."""
+        about = _json(self._about | {"queues": queues})
+        self.store.call("renew", worker=self.name, lease=millis(self.lease), queues=queues, about=about)
+
+    def leave(self) -> None:
+        self.store.call("leave", worker=self.name)
 
     def claim(self, run: str, attempt: int, token: str) -> Claim | None:
         found = self.store.call(
-            "claim", run=run, attempt=attempt, token=token, worker=self.name, lease=millis(self.lease)
+            "claim",
+            run=run,
+            attempt=attempt,
+            token=token,
+            worker=self.name,
+            lease=millis(self.lease),
+            wait_buckets=WAIT_BUCKETS,
         )
         if not found:
             return None
@@ -63,13 +80,16 @@ class Worker:
 
     def report(self, reports: Sequence[tuple[Claim, Report]]) -> dict[str, str]:
         """Returns, by session, this worker's attempts that are `cancelled` or `fenced`."""
-        lengths = [len(claim.journal) for claim, _ in reports]
+        news = [_unstored(claim) for claim, _ in reports]
         written = [
-            _unstored(claim) | {"report": _json(report), "due_in": millis(report.due_in)} for claim, report in reports
+            new | {"report": _json(report), "due_in": millis(report.due_in)}
+            for new, (_, report) in zip(news, reports, strict=True)
         ]
         halts = pairs(self.store.call("report", worker=self.name, reports=written))
-        for (claim, _), length in zip(reports, lengths, strict=True):
-            claim.stored = max(claim.stored, length)
+        for new, (claim, _) in zip(news, reports, strict=True):
+            claim.stored = max(claim.stored, new["journal_from"] + len(new["journal"]))
+            while claim.printed and claim.printed[0] in new["printed"]:
+                claim.printed.popleft()
         return halts
 
 
@@ -90,6 +110,8 @@ def finish(
         reason=attempt.reason,
         detail=attempt.detail,
         output=output,
+        counters=list(of_attempt(claim.job.name, attempt, claim.journal, decision)),
+        verdict_on_backend=claim.job.backend(attempt.backend).kind != COMMAND and attempt.reason not in NOT_THE_BACKEND,
     )
     return answer
 
@@ -112,7 +134,7 @@ def _claim(fields: dict[str, str], now: int, journal: list[AnyEntry]) -> Claim:
     return Claim(to_run(fields, now), Job.model_validate_json(fields["spec"]), fields["token"], journal, len(journal))
 
 
-def _unstored(claim: Claim) -> dict[str, object]:
+def _unstored(claim: Claim) -> dict[str, Any]:
     start = claim.stored
     return {
         "run": claim.run.id,
@@ -120,6 +142,7 @@ def _unstored(claim: Claim) -> dict[str, object]:
         "token": claim.token,
         "journal_from": start,
         "journal": [_json(entry) for entry in claim.journal[start:]],
+        "printed": list(claim.printed),
     }
 
 

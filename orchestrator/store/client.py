@@ -68,9 +68,12 @@ def _source(name: str) -> str:
 class Store:
     """Runs scripts, and hands each attempt that they made ready to `publish`. Safe to share among threads."""
 
-    def __init__(self, client: redis.Redis, publish: Callable[[Sequence[Wakeup]], None], where: str) -> None:
+    def __init__(
+        self, client: redis.Redis, publish: Callable[[Sequence[Wakeup]], None], where: str, remedy: str = ""
+    ) -> None:
         self.client = client
         self.where = where
+        self._remedy = remedy
         self._publish = publish
         self._script = cache(lambda name: client.register_script(_source(name)))
 
@@ -82,6 +85,10 @@ class Store:
             self._publish([Wakeup(*wakeup) for wakeup in wakeups])
         return result
 
+    def ping(self) -> None:
+        with self.reaching():
+            self.client.ping()
+
     @contextmanager
     def reaching(self) -> Iterator[None]:
         try:
@@ -92,6 +99,8 @@ class Store:
                     f"Redis at {self.where} holds data of a newer Headway (store format "
                     f"{str(error).split()[-1]}); upgrade Headway here"
                 ) from None
+            if self._remedy and isinstance(error.__context__, FileNotFoundError | ConnectionRefusedError):
+                raise Unavailable(self._remedy) from error
             raise Unavailable(f"cannot use Redis at {self.where}: {error}") from error
 
 

@@ -1,11 +1,10 @@
 """The jobs and lanes that are live."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import cast
 
 from orchestrator.config.job import Job
-from orchestrator.config.loader import Fleet, no_such_job
+from orchestrator.config.loader import Fleet
 from orchestrator.config.schedule import Schedule
 from orchestrator.core.records import new_id
 from orchestrator.core.slots import first_slot, unfired
@@ -61,12 +60,10 @@ def names(store: Store) -> list[str]:
         return sorted(cast("list[str]", store.client.hkeys("headway:jobs")))
 
 
-def matching(known: Iterable[str], name: str) -> list[str]:
-    """The job of that name, or all the jobs that `for_each` made of it."""
-    known = list(known)
-    if found := [job for job in known if job == name or job.startswith(f"{name}/")]:
-        return found
-    raise no_such_job(name, known)
+def live(store: Store) -> dict[str, Job]:
+    with store.reaching():
+        specs = cast("dict[str, str]", store.client.hgetall("headway:jobs"))
+    return {name: Job.model_validate_json(specs[name]) for name in sorted(specs)}
 
 
 def set_paused(store: Store, jobs: list[str], paused: bool) -> None:

@@ -5,12 +5,10 @@ from typing import Any, cast
 import msgspec
 from msgspec.structs import replace
 
-from orchestrator.config.loader import no_such_job
 from orchestrator.config.schedule import from_millis
 from orchestrator.core.journal import AnyEntry
 from orchestrator.core.records import Attempt, Pulse, Report, Run, new_id, session_id
 from orchestrator.errors import BadInput
-from orchestrator.store import jobs
 from orchestrator.store.client import Store, pairs
 
 _WAITING_FOR = {"behind": "previous run", "waiting": "lane", "ready": "worker", "delayed": "retry"}
@@ -20,11 +18,10 @@ decode_entry = msgspec.json.Decoder(AnyEntry).decode
 _decode_attempts = msgspec.json.Decoder(list[Attempt]).decode
 
 
-def start(store: Store, job: str) -> Run:
+def start(store: Store, job: str) -> Run | None:
+    """None if there is no such job."""
     run = new_id()
-    if not store.call("start", job=job, id=run):
-        raise no_such_job(job, jobs.names(store))
-    return get(store, run)
+    return get(store, run) if store.call("start", job=job, id=run) else None
 
 
 def cancel(store: Store, run: str) -> None:
@@ -32,15 +29,39 @@ def cancel(store: Store, run: str) -> None:
 
 
 def get(store: Store, run: str) -> Run:
-    now, (found,) = store.call("read", ids=[run])
+    """`run` is a run's id, the start of one, or a session's name."""
+    found = starting_with(store, run.strip().lower().partition(".")[0] or "?", 6)
     if not found:
         raise BadInput(f'there is no run "{run}"; `headway runs` lists them')
-    return to_run(pairs(found), now)
+    if len(found) > 1:
+        choices = ", ".join(f"{match.id} ({match.job})" for match in found)
+        raise BadInput(f'"{run}" is the start of several runs, among them {choices}')
+    return found[0]
+
+
+def starting_with(store: Store, prefix: str, limit: int) -> list[Run]:
+    return _read(store, prefix=prefix, limit=limit)
+
+
+def active(store: Store, job: str, limit: int) -> list[Run]:
+    """The job's runs that have not ended, oldest first."""
+    return _read(store, active=job, limit=limit)
+
+
+def _read(store: Store, **which: object) -> list[Run]:
+    now, found = store.call("read", **which)
+    return [to_run(pairs(run), now) for run in found]
+
+
+def printed(store: Store, run: str, after: str | None = None) -> list[tuple[str, str]]:
+    """The recent output of a command that is running or has just ended, in pieces, each with its position."""
+    with store.reaching():
+        pieces: Any = store.client.xrange(f"headway:printed:{run}", f"({after}" if after else "-")
+    return [(position, fields["text"]) for position, fields in pieces]
 
 
 def newest(store: Store, limit: int, of_jobs: list[str] | None = None) -> list[Run]:
-    now, found = store.call("read", jobs=of_jobs, limit=limit)
-    return sorted((to_run(pairs(run), now) for run in found), key=lambda run: run.due_at, reverse=True)[:limit]
+    return sorted(_read(store, jobs=of_jobs, limit=limit), key=lambda run: run.due_at, reverse=True)[:limit]
 
 
 def journal(store: Store, run: str, start: int = 0) -> list[AnyEntry]:

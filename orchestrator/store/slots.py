@@ -55,6 +55,3 @@ class Alarm:
                 self._channel.subscribe(WAKE_CHANNEL)
             while self._channel.get_message(timeout=seconds):
                 seconds = 0
-
-    def close(self) -> None:
-        self._channel.close()

@@ -17,7 +17,7 @@ TICK = '[jobs.tick]\nevery = "300ms"\ncommand = "echo {word} >> ticks"\nfor_each
 
 
 def children(up):
-    return dict(re.findall(r"started role=(\w+) pid=(\d+)", up.log))
+    return dict(re.findall(r"started child=(\w+) pid=(\d+)", up.log))
 
 
 def test_up_runs_everything_in_a_deep_folder_beside_a_tasks_py_and_ctrl_c_leaves_nothing(deploy, tmp_path):

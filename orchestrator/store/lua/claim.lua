@@ -18,7 +18,14 @@ if not held_by(run.id, args.token) then
   call('ZREM', key('ready', run.queue), run.id)
   call('SADD', key('held', args.worker), run.id)
   call('ZADD', key('deadlines'), now + args.lease, run.id) -- until the first report names the real one
-  call('HSETNX', key('run', run.id), 'started_at', now)
+  if call('HSETNX', key('run', run.id), 'started_at', now) == 1 then
+    local waited, bucket = math.max(now - run.due_at, 0), 1
+    while args.wait_buckets[bucket] and waited > args.wait_buckets[bucket] do
+      bucket = bucket + 1
+    end
+    count(1, 'wait', run.lane, args.wait_buckets[bucket] or 'inf')
+    count(waited, 'wait_sum', run.lane)
+  end
   save(run, { phase = 'claimed', state = 'running', worker = args.worker, token = args.token, claimed_at = now })
 end
 return { now, call('HGETALL', key('run', run.id)), call('LRANGE', key('journal', run.id), 0, -1) }

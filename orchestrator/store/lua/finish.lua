@@ -19,7 +19,14 @@ if by_monitor then
 else
   save(run, { finished_by = args.token })
 end
-append_journal(run.id, args.journal_from, args.journal)
+append(run, args)
+for _, counter in ipairs(args.counters) do
+  count(unpack(counter))
+end
+if args.verdict_on_backend then
+  local last = { run = run.id, state = args.reason and 'failed' or 'succeeded', reason = args.reason, at = now }
+  call('HSET', key('backends'), run.backend, cjson.encode(last))
+end
 call('SREM', key('held', run.worker), run.id)
 call('ZREM', key('deadlines'), run.id)
 call('HDEL', key('run', run.id), 'report', 'reported_at')

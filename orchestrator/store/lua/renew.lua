@@ -1,1 +1,2 @@
 renew(args.worker, args.lease, args.queues)
+call('HSET', key('workers'), args.worker, args.about)

@@ -3,7 +3,7 @@ local halts = call('HGETALL', key('halts', args.worker))
 for _, report in ipairs(args.reports) do
   local run = held_by(report.run, report.token)
   if run then
-    append_journal(run.id, report.journal_from, report.journal)
+    append(run, report)
     save(run, { report = report.report, reported_at = now })
     call('ZADD', key('deadlines'), now + report.due_in, run.id)
   else

@@ -4,6 +4,7 @@ local BATCH = 200
 local RESEND_AFTER = 1500
 
 note_presence()
+call('HSET', key('heard'), 'sweep', now)
 for _, queue in ipairs(call('SMEMBERS', key('queues'))) do
   -- A queue is first in, first out: a message is gone if the queue is empty or a later one has been taken.
   local empty = call('EXISTS', args.broker_prefix .. queue) == 0
@@ -24,6 +25,7 @@ for _, worker in ipairs(until_now(key('leases'), BATCH)) do
   local held = call('SMEMBERS', key('held', worker))
   if #held == 0 then
     call('ZREM', key('leases'), worker)
+    call('HDEL', key('workers'), worker)
   end
   for _, id in ipairs(held) do
     suspects[#suspects + 1] = id

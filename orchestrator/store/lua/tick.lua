@@ -2,6 +2,7 @@
 local BATCH = 200
 
 note_presence()
+call('HSET', key('heard'), 'beat', now)
 for _, id in ipairs(until_now(key('delayed'), BATCH)) do
   call('ZREM', key('delayed'), id)
   make_ready(load(id))
@@ -16,9 +17,9 @@ for index, job in ipairs(until_now(key('due'), BATCH)) do
 end
 
 -- However many beats there are, one monitor message goes out an interval, and none while the last still waits.
-local monitor_at = math.min(tonumber(call('GET', key('monitor_at')) or 0), now + args.monitor_interval)
+local monitor_at = tonumber(call('GET', key('monitor_at')) or 0)
 local monitor = 0
-if monitor_at <= now then
+if monitor_at <= now or monitor_at > now + args.monitor_interval then -- or the clock has stepped back
   monitor_at = now + args.monitor_interval
   call('SET', key('monitor_at'), monitor_at)
   monitor = 1 - call('EXISTS', args.monitor_queue)

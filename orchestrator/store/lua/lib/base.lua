@@ -30,6 +30,11 @@ local function number_in(hash, field)
   return tonumber(call('HGET', hash, field) or nil)
 end
 
+-- Adds to one of the fleet's counters. No name or label holds a tab.
+local function count(amount, ...)
+  call('HINCRBY', key('counters'), table.concat({ ... }, '\t'), amount)
+end
+
 -- A run is a hash. Its large fields (spec, output, attempts) are read only where they are needed.
 local RUN_FIELDS = {
   'id', 'job', 'state', 'phase', 'trigger', 'lane', 'queue', 'seq', 'due_at', 'catch_up', 'attempt',

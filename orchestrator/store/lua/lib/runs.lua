@@ -8,13 +8,27 @@ local function put_on_record(run)
   call('SETNX', key('format'), FORMAT)
   call('ZADD', key('runs'), run.due_at, run.id)
   call('ZADD', history, run.due_at, run.id)
+  call('ZADD', key('ids'), 0, run.id)
   local surplus = call('ZCARD', history) - KEPT_PER_JOB
   for _, id in ipairs(surplus > 0 and call('ZRANGE', history, 0, math.min(surplus, 200) - 1) or {}) do
     if call('HGET', key('run', id), 'phase') == 'ended' then
       call('DEL', key('run', id), key('journal', id))
       call('ZREM', history, id)
       call('ZREM', key('runs'), id)
+      call('ZREM', key('ids'), id)
     end
+  end
+end
+
+-- What `status` and the metrics say of a job, so that neither has to read its history.
+local function tally(job, id, state, reason, slots)
+  count(slots, 'runs', job, state)
+  call('HSET', key('last'), job, cjson.encode({ run = id, state = state, reason = reason or nil, at = now }))
+  if state == 'succeeded' then
+    call('HSET', key('succeeded'), job, now)
+    call('HDEL', key('failures'), job)
+  elseif state == 'failed' then
+    call('HINCRBY', key('failures'), job, 1)
   end
 end
 
@@ -31,6 +45,8 @@ local function close(run, state, reason)
   call('ZREM', key('delayed'), run.id)
   save(run, { phase = 'ended', state = state, reason = reason, ended_at = now })
   call('HDEL', key('run', run.id), 'spec')
+  call('EXPIRE', key('printed', run.id), 60) -- the run has its output now; a follower gets time to catch up
+  tally(run.job, run.id, state, reason, 1)
 end
 
 -- Tells a worker to stop an attempt. The order stays until that worker ends the attempt.
@@ -67,18 +83,20 @@ end
 
 -- Slots that were lost in a row, for one reason, share a record.
 local function record_gap(id, job, gap)
+  local state = gap.reason == 'paused' and 'skipped' or 'missed'
   local open = call('HGET', key('gap'), job)
   local known = open and call('HMGET', key('run', open), 'reason', 'last_due_at', 'slots')
   if known and known[1] == gap.reason and tonumber(known[2]) < gap.first then
-    save({ id = open }, { last_due_at = gap.last, slots = known[3] + gap.slots, ended_at = now })
-    return
+    id = open
+    save({ id = id }, { last_due_at = gap.last, slots = known[3] + gap.slots, ended_at = now })
+  else
+    create({
+      id = id, job = job, trigger = 'schedule', phase = 'ended', ended_at = now, state = state,
+      reason = gap.reason, due_at = gap.first, last_due_at = gap.last, slots = gap.slots,
+    })
+    call('HSET', key('gap'), job, id)
   end
-  create({
-    id = id, job = job, trigger = 'schedule', phase = 'ended', ended_at = now, reason = gap.reason,
-    state = gap.reason == 'paused' and 'skipped' or 'missed',
-    due_at = gap.first, last_due_at = gap.last, slots = gap.slots,
-  })
-  call('HSET', key('gap'), job, id)
+  tally(job, id, state, gap.reason, gap.slots)
 end
 
 local function skip(id, job, trigger, due_at, detail)
@@ -86,6 +104,7 @@ local function skip(id, job, trigger, due_at, detail)
     id = id, job = job, trigger = trigger, due_at = due_at, phase = 'ended', ended_at = now,
     state = 'skipped', reason = 'overlap', detail = detail,
   })
+  tally(job, id, 'skipped', 'overlap', 1)
 end
 
 -- The job's own lane is its overlap policy. The run keeps a copy of the job, so that no edit reaches it.
@@ -115,11 +134,14 @@ local function held_by(id, token)
   return run and run.phase == 'claimed' and run.token == token and run
 end
 
--- `entries` belong at index `from` onward. Those already there came with an earlier try of this call.
-local function append_journal(id, from, entries)
-  for index = call('LLEN', key('journal', id)) - from + 1, #entries do
-    if entries[index] then
-      call('RPUSH', key('journal', id), entries[index])
+-- What a worker has added to a run's journal and output. Some of it may have come with an earlier try of this call.
+local function append(run, news)
+  for index = call('LLEN', key('journal', run.id)) - news.journal_from + 1, #news.journal do
+    if news.journal[index] then
+      call('RPUSH', key('journal', run.id), news.journal[index])
     end
+  end
+  for _, piece in ipairs(news.printed) do
+    redis.pcall('XADD', key('printed', run.id), 'MAXLEN', 100, run.attempt .. '-' .. piece[1], 'text', piece[2])
   end
 end

@@ -1,0 +1,65 @@
+"""Runs as a list, and one run in full."""
+
+from collections.abc import Sequence
+
+from rich.console import Group
+from rich.text import Text
+
+from orchestrator.cli import timeline
+from orchestrator.cli.render import clock, line, state, table
+from orchestrator.config.durations import show_duration
+from orchestrator.core.journal import AnyEntry
+from orchestrator.core.records import Attempt, Run
+from orchestrator.core.text import one_line
+
+
+def _took(run: Run) -> str:
+    return show_duration((run.ended_at - run.started_at).total_seconds()) if run.started_at and run.ended_at else ""
+
+
+def activity(attempt: Attempt) -> str:
+    """What an attempt that is under way is doing."""
+    pulse = attempt.pulse
+    if pulse.tool:
+        used = f"{show_duration(pulse.tool_age or 0)} of {show_duration(pulse.tool_bound or 0)}"
+        return f"in tool {one_line(pulse.tool, 60)}, {used}"
+    return f"last progress {show_duration(pulse.last_progress_age)} ago ({pulse.last_progress})"
+
+
+def note(run: Run) -> str:
+    if run.waiting_for:
+        return f"waiting for {run.waiting_for}"
+    if not run.ended and run.attempts:
+        return f"attempt {run.attempts[-1].number} on {run.attempts[-1].backend}, {activity(run.attempts[-1])}"
+    if run.slots > 1 and run.last_due_at:
+        return f"{run.reason}: {run.slots:,} slots, to {clock(run.last_due_at)}"
+    if run.reason:
+        return run.reason + (f": {one_line(run.detail, 600)}" if run.detail else "")
+    faults = [str(attempt.reason) for attempt in run.attempts if attempt.reason]
+    return f"after {', '.join(faults)}" if faults else ""
+
+
+def listing(runs: Sequence[Run]) -> Group | Text:
+    rows = [
+        (r.id, r.job, state(r.state), clock(r.due_at), _took(r), one_line(note(r) or r.output or "", 120)) for r in runs
+    ]
+    return table(("RUN", "JOB", "STATE", "DUE", "TOOK", "NOTE"), rows) if rows else line("No runs yet.")
+
+
+def summary(run: Run, journal: Sequence[AnyEntry], width: int, most_events: int | None = None) -> Group:
+    took = f" in {_took(run)}" if _took(run) else ""
+    how = "scheduled for" if run.trigger == "schedule" else "started by hand at"
+    parts: list[Text | Group] = [
+        line((run.job, "bold"), f"  run {run.id}  ", state(run.state), took),
+        line(f"{how} {clock(run.due_at)}", f", lane {run.lane}" if run.lane else ""),
+    ]
+    if said := note(run):
+        parts.append(line(said))
+    if run.attempts:
+        events = timeline.events(run, journal)[-most_events if most_events else 0 :]
+        parts += [line(), timeline.chart(run, journal, width), line(), *events]
+    return Group(*parts)
+
+
+def in_full(run: Run, journal: Sequence[AnyEntry], width: int) -> Group:
+    return Group(summary(run, journal, width), *([line(), line(run.output)] if run.output else []))

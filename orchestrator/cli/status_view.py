@@ -1,0 +1,92 @@
+"""The fleet at a glance: first what is wrong, then what runs, then the rest."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from rich.console import Group
+from rich.text import Text
+
+from orchestrator.cli.render import Cell, counted, line, state, table
+from orchestrator.cli.run_view import activity
+from orchestrator.config.durations import show_duration
+from orchestrator.runtime.health import since, unserved
+from orchestrator.store.overview import BEAT_SILENCE, JobStatus, Last, Overview
+
+QUIET_AFTER = 10.0
+
+
+def troubles(fleet: Overview, monitor_interval: float, queue: str | None = None) -> Iterator[str]:
+    """What keeps jobs from running: those of one queue, or any."""
+    if fleet.age(fleet.beat_at) > BEAT_SILENCE:
+        yield f"Beat has not ticked {since(fleet.age(fleet.beat_at))}, so no slot fires; start `headway beat`."
+    elif fleet.age(fleet.sweep_at) > monitor_interval + BEAT_SILENCE:
+        silence = since(fleet.age(fleet.sweep_at))
+        yield f"The monitor has not swept {silence}, so no lost run is recovered; start `headway monitor`."
+    for found in fleet.queues:
+        if not found.workers and queue in (None, found.name):
+            yield f"Queue {found.name}: {unserved(found.name)}."
+
+
+def relative(fleet: Overview, moment: datetime | None) -> str:
+    if moment is None:
+        return "-"
+    age = fleet.age(moment)
+    size = abs(age)
+    rounded = size if size < 1 else round(size) if size < 600 else round(size / 60) * 60
+    return f"{show_duration(rounded)} ago" if age >= 0 else f"in {show_duration(rounded)}"
+
+
+def _last(fleet: Overview, last: Last | None) -> Cell:
+    if last is None:
+        return "-"
+    return line(state(last.state), f" {relative(fleet, last.at)}", f": {last.reason}" if last.reason else "")
+
+
+def _standing(job: JobStatus) -> Cell:
+    if job.running:
+        return Text("running" if job.running == 1 else f"running {job.running}", "blue")
+    if job.paused or not job.enabled:
+        return Text("paused" if job.paused else "disabled", "yellow")
+    return Text(f"failing ({job.consecutive_failures})", "red") if job.consecutive_failures else "idle"
+
+
+def status(fleet: Overview, monitor_interval: float) -> Group:
+    quietest = sorted(fleet.sessions, key=lambda session: -session.attempt.pulse.last_progress_age)
+    sessions = [
+        (
+            session.job,
+            session.attempt.task_id or "",
+            session.attempt.backend,
+            show_duration(session.attempt.worked),
+            Text(activity(session.attempt), "yellow" if session.attempt.pulse.last_progress_age > QUIET_AFTER else ""),
+            f"{relative(fleet, session.deadline_at)}: {session.deadline_reason}" if session.deadline_reason else "-",
+        )
+        for session in quietest
+    ]
+    lanes = [(lane.name, f"{lane.used}/{lane.slots or 'any'}", str(lane.waiting)) for lane in fleet.lanes]
+    workers = [
+        (w.node, ",".join(w.queues) or "(stopping)", f"{w.busy}/{w.concurrency}", relative(fleet, w.seen_at))
+        for w in fleet.workers
+    ]
+    backends = [(b.name, b.kind, str(b.running), _last(fleet, b.last)) for b in fleet.backends]
+    jobs = [
+        (job.name, _standing(job), job.schedule or "manual", relative(fleet, job.next_due_at), _last(fleet, job.last))
+        for job in sorted(fleet.jobs, key=lambda job: not job.consecutive_failures)
+    ]
+    waiting = sum(lane.waiting for lane in fleet.lanes if "/" not in lane.name) + sum(q.waiting for q in fleet.queues)
+    failing = sum(job.consecutive_failures > 0 for job in fleet.jobs)
+    counts = f"{len(sessions)} running, {waiting} waiting, {failing} failing"
+    parts: list[Text | Group] = [
+        line((f"{counted(len(jobs), 'job')} on {counted(len(workers), 'worker')}: {counts}", "bold")),
+        *(line((trouble, "red")) for trouble in troubles(fleet, monitor_interval)),
+    ]
+    for headings, rows in (
+        (("RUNNING", "SESSION", "BACKEND", "FOR", "DOING", "ENDS"), sessions),
+        (("LANE", "USED", "WAITING"), lanes),
+        (("WORKER", "QUEUES", "BUSY", "SEEN"), workers),
+        (("BACKEND", "KIND", "RUNNING", "LAST ATTEMPT"), backends),
+        (("JOB", "STATE", "SCHEDULE", "NEXT", "LAST RUN"), jobs),
+    ):
+        if rows:
+            parts += [line(), table(headings, rows)]
+    return Group(*parts)

@@ -1,0 +1,1 @@
+"""`headway drill`: staged faults, met by the same processes that run real jobs."""

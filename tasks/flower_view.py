@@ -1,0 +1,90 @@
+"""What stock Flower shows of an attempt. It shows events and nothing else."""
+
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from orchestrator.config.durations import show_duration
+from orchestrator.core.records import Pulse
+from orchestrator.core.text import one_line
+from orchestrator.runtime.broker import attempt_labels
+from orchestrator.store.attempts import Claim
+from tasks.consumer import Consumer
+
+QUIET_AFTER = 3.0
+
+
+def _send(kind: str, claim: Claim, **fields: object) -> None:
+    # A view must never fail an attempt, and there is no dispatcher while the worker reconnects.
+    with suppress(Exception):
+        Consumer.current.event_dispatcher.send(kind, uuid=claim.session, name=claim.job.name, **fields)
+
+
+def _clock(moment: float) -> str:
+    """Flower's pages do not refresh, so an age would go stale. A clock time does not."""
+    return f"{datetime.fromtimestamp(moment, UTC):%H:%M:%S}Z"
+
+
+def _labels(claim: Claim, pulse: Pulse, taken: float) -> dict[str, object]:
+    attempt = claim.attempt
+    labels = attempt_labels(claim.run.id, attempt.number, claim.run.lane, attempt.backend)
+    labels["last_progress"] = f"{pulse.last_progress} at {_clock(taken - pulse.last_progress_age)}"
+    if pulse.tool:
+        labels |= {"tool": one_line(pulse.tool, 60), "tool_bound": show_duration(pulse.tool_bound or 0)}
+    return labels
+
+
+def verdict(claim: Claim) -> str:
+    """How an ended attempt failed. Flower's list clips at about 45 characters, so the reason leads."""
+    attempt = claim.attempt
+    return f"{attempt.reason}: {one_line(attempt.detail or '', 300)}; {attempt.action}"
+
+
+class LiveRow:
+    """Rewrites a running attempt's row whenever there is something new to say.
+
+    An event named `task-STARTED` keeps the Terminate button and Flower's counters, which `task-progress`
+    and a repeated `task-started` do not.
+    """
+
+    def __init__(self, claim: Claim) -> None:
+        self._claim = claim
+        self._shown: tuple[str, str] | None = None
+
+    def refresh(self) -> None:
+        if self._claim.reported is None:
+            return
+        taken, report = self._claim.reported
+        pulse = report.pulse
+        progress_at = taken - pulse.last_progress_age
+        if pulse.tool:
+            began = _clock(taken - (pulse.tool_age or 0))
+            result = f"in {one_line(pulse.tool, 60)} since {began}, bound {show_duration(pulse.tool_bound or 0)}"
+        elif time.time() - progress_at > QUIET_AFTER:
+            result = f"no progress since {_clock(progress_at)}"
+        else:
+            result = f"working: {pulse.last_progress} at {_clock(progress_at)}"
+        self._show(result, _labels(self._claim, pulse, taken) | {"ends_by": _clock(taken + report.due_in)})
+
+    def settle(self) -> None:
+        """The last word before Celery's own event ends the task. A quick success needs none."""
+        attempt = self._claim.attempt
+        if attempt.reason or self._shown:
+            self._show(verdict(self._claim) if attempt.reason else "", _final_labels(self._claim))
+
+    def _show(self, result: str, labels: dict[str, object]) -> None:
+        if (result, repr(labels)) != self._shown:
+            self._shown = result, repr(labels)
+            _send("task-STARTED", self._claim, result=result, kwargs=repr(labels))
+
+
+def _final_labels(claim: Claim) -> dict[str, object]:
+    attempt = claim.attempt
+    labels = _labels(claim, attempt.pulse, attempt.ended_at.timestamp() if attempt.ended_at else time.time())
+    return labels | ({"reason": str(attempt.reason), "detected_by": attempt.detected_by} if attempt.reason else {})
+
+
+def show_lost(claim: Claim) -> None:
+    """The monitor has ended this attempt. Its worker never will, so the row would stay STARTED."""
+    said = verdict(claim)
+    _send("task-failed", claim, exception=said, result=said, kwargs=repr(_final_labels(claim)))
