@@ -18,6 +18,8 @@ from orchestrator.tools.process import STOPPING, Program, describe_exit
 
 EXIT_GRACE = 2.0  # a CLI that has printed its result but lingers is ended after this
 
+_TOKEN = "HEADWAY_TOOL_TOKEN"
+_LONGEST_TIMER = 2_000_000  # seconds; a JavaScript timer holds 2**31 ms
 _OWN_VARIABLES = (
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",
@@ -51,7 +53,7 @@ async def run(context: Context) -> str:
     reader = Reader(context, settled)
     code = 0
     async with AsyncExitStack() as stack:
-        server = await stack.enter_async_context(tool_server.serve(context)) if context.job.tools else None
+        server = await stack.enter_async_context(tool_server.serve(context, reader.calling))
         program = Program(_argv(context, server), context.job.workdir, _env(context, server), _prompt(context))
         lingering = stack.enter_context(ExitStack())
         with suppress(TimeoutError):
@@ -64,7 +66,7 @@ async def run(context: Context) -> str:
     return answer
 
 
-def _argv(context: Context, server: tool_server.Address | None) -> list[str]:
+def _argv(context: Context, server: tool_server.Address) -> list[str]:
     backend, job, expand = context.backend, context.job, context.environment.expand
     own = [expand(word) for word in backend.args]
     shell = ["Bash"] if job.shell else []
@@ -72,7 +74,12 @@ def _argv(context: Context, server: tool_server.Address | None) -> list[str]:
     argv = [locate(expand(backend.executable or ""), job.folder), *own]
     argv += ["-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
     argv += ["--no-session-persistence", "--strict-mcp-config", "--max-turns", str(context.turns_left())]
-    unless_given = {"--permission-mode": "dontAsk", "--tools": ",".join(shell)}
+    # The CLI fills in the token from its environment, which other users cannot read.
+    call_back = {"type": "http", "headers": {"Authorization": f"Bearer ${{{_TOKEN}}}"}}
+    # A hook that times out lets the call through, so this one outlasts the attempt.
+    gate = call_back | {"url": f"{server.url}/gate", "allowedEnvVars": [_TOKEN], "timeout": _LONGEST_TIMER}
+    settings = json.dumps({"hooks": {"PreToolUse": [{"hooks": [gate]}]}})
+    unless_given = {"--permission-mode": "dontAsk", "--tools": ",".join(shell), "--settings": settings}
     if backend.model:
         unless_given["--model"] = expand(backend.model)
     for option, value in unless_given.items():
@@ -80,18 +87,13 @@ def _argv(context: Context, server: tool_server.Address | None) -> list[str]:
             argv += [option, value]
     if allowed:
         argv += ["--allowedTools", ",".join(allowed)]
-    if server:
-        # The CLI fills in the token from its environment, which other users cannot read.
-        entry = {
-            "type": "http",
-            "url": server.url,
-            "headers": {"Authorization": "Bearer ${HEADWAY_TOOL_TOKEN}"},
-        }
-        argv += ["--mcp-config", json.dumps({"mcpServers": {tool_server.SERVER_NAME: entry}})]
+    if job.tools:
+        servers = {tool_server.SERVER_NAME: call_back | {"url": f"{server.url}/mcp"}}
+        argv += ["--mcp-config", json.dumps({"mcpServers": servers})]
     return argv
 
 
-def _env(context: Context, server: tool_server.Address | None) -> dict[str, str]:
+def _env(context: Context, server: tool_server.Address) -> dict[str, str]:
     environment, backend, limits = context.environment, context.backend, context.watch.limits
     shell_bound = str(round(limits.tool_bound(SHELL) * 1000))
     env = {name: environment.variables[name] for name in _OWN_VARIABLES if name in environment.variables}
@@ -103,10 +105,8 @@ def _env(context: Context, server: tool_server.Address | None) -> dict[str, str]
     env |= environment.for_program(context.job.env | backend.env)
     if backend.api_key_env:
         env["ANTHROPIC_API_KEY"] = environment.key(backend.api_key_env)
-    if server:
-        env["HEADWAY_TOOL_TOKEN"] = server.token
-        env["NO_PROXY"] = env["no_proxy"] = f"{env.get('no_proxy') or env.get('NO_PROXY', '')},127.0.0.1".lstrip(",")
-    return env
+    direct = f"{env.get('no_proxy') or env.get('NO_PROXY', '')},127.0.0.1".lstrip(",")
+    return env | {_TOKEN: server.token, "NO_PROXY": direct, "no_proxy": direct}
 
 
 def _prompt(context: Context) -> bytes:

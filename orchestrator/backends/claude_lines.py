@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from orchestrator.backends.context import TOOL_OUTPUT, Context
 from orchestrator.backends.faults import classify
-from orchestrator.backends.framing import Lines
+from orchestrator.backends.framing import Lines, decode
 from orchestrator.backends.tool_server import SERVER_NAME
 from orchestrator.config.schema import SHELL
 from orchestrator.core.journal import Reply, ToolCall, ToolEnd, ToolStart, call_ids
@@ -67,7 +67,7 @@ class _Line(Struct):
     usage: dict[str, Any] | None = None
 
 
-_decode = msgspec.json.Decoder(_Line).decode
+_LINE = msgspec.json.Decoder(_Line)
 
 
 class Reader:
@@ -90,8 +90,8 @@ class Reader:
         self._watch.saw(Event.KEEPALIVE)
         for text in self._lines.feed(data):
             try:
-                line = _decode(text)
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                line = decode(_LINE, text)
+            except (ValueError, RecursionError):
                 continue  # a warning in prose, or a kind of line that we do not know
             self._read(line)
 
@@ -138,16 +138,22 @@ class Reader:
         if block.type == "text" and block.text:
             self._watch.saw(Event.CONTENT)
             self._said += "" if line.parent_tool_use_id else block.text
-        elif block.type == "tool_use" and block.id not in self._open:
-            self._watch.saw(Event.TOOL_FRAGMENT)
-            unique = block.id if block.id not in call_ids(self._context.journal) else f"call_{new_id()}"
-            name = SHELL if block.name == "Bash" else block.name
-            call = self._open[block.id] = ToolCall(unique, name, msgspec.json.encode(block.input or {}).decode())
-            if not name.startswith(_SERVED):  # those are recorded, run and timed by Headway itself
-                self._context.record(Reply(self._context.backend.name, self._said, [call]))
-                self._context.record(ToolStart(call.id, name))
-                self._said = ""
-            self._time_first_call()
+        elif block.type == "tool_use":
+            self.calling(block.id, block.name, block.input)
+
+    def calling(self, its_id: str, its_name: str, arguments: object) -> None:
+        """The CLI says so twice, on its output and through its hook, in either order."""
+        if its_id in self._open:
+            return
+        self._watch.saw(Event.TOOL_FRAGMENT)
+        unique = its_id if its_id not in call_ids(self._context.journal) else f"call_{new_id()}"
+        name = SHELL if its_name == "Bash" else its_name
+        call = self._open[its_id] = ToolCall(unique, name, msgspec.json.encode(arguments or {}).decode())
+        if not name.startswith(_SERVED):  # those are recorded, run and timed by Headway itself
+            self._context.record(Reply(self._context.backend.name, self._said, [call]))
+            self._context.record(ToolStart(call.id, name))
+            self._said = ""
+        self._time_first_call()
 
     def _returned(self, block: _Block) -> None:
         if call := self._open.pop(block.tool_use_id, None):

@@ -29,6 +29,9 @@ class Context(Protocol):
     def record(self, entry: AnyEntry) -> None:
         """Add to the journal. The entry is stored soon, but not before this returns."""
 
+    async def confirm(self) -> None:
+        """Wait until the journal is stored. Raises Failure if the attempt is no longer ours to work on."""
+
     async def call_tool(self, call: ToolCall) -> ToolEnd:
         """Run one of the job's tools under its bound. Its start is stored before, and its end after."""
 

@@ -1,14 +1,32 @@
 """Lines and server-sent events from bytes that arrive cut anywhere, in bounded memory."""
 
+import json
+from typing import TypeVar
+
+import msgspec
+
 from orchestrator.core.reasons import Failure, Reason
 from orchestrator.core.text import clip
 
 LONGEST_LINE = 16 * 2**20
 
+T = TypeVar("T")
+
 
 def _too_long(data: bytes | bytearray) -> Failure:
     sample = clip(bytes(data[:200] + data[-200:]), 400)
     return Failure(Reason.SERVER_ERROR, f"one message is longer than {LONGEST_LINE // 2**20} MiB: {sample}")
+
+
+def decode(decoder: msgspec.json.Decoder[T], data: bytes) -> T:
+    """Raises ValueError or RecursionError. Half a character, as JavaScript leaves when it cuts a string, is "?"."""
+    try:
+        return decoder.decode(data)
+    except msgspec.ValidationError:
+        raise
+    except ValueError:
+        mended = json.dumps(json.loads(data.decode(errors="replace")), ensure_ascii=False)
+        return decoder.decode(mended.encode(errors="replace"))
 
 
 class Lines:

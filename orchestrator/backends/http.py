@@ -4,13 +4,15 @@ import ipaddress
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import aiohttp
 import msgspec
 
+from orchestrator.backends.context import Context
 from orchestrator.backends.faults import classify
 from orchestrator.core.reasons import Failure, Reason
-from orchestrator.core.watchdog import Event, Watchdog
+from orchestrator.core.watchdog import Event
 
 _CONNECT_TIMEOUT = 30.0
 _LONGEST_ERROR = 2**16
@@ -33,23 +35,44 @@ def is_local(url: str) -> bool:
         return host == "localhost" or host.endswith((".local", ".localhost"))
 
 
+def _proxy_for(url: str, variables: Mapping[str, str]) -> str | None:
+    """By the usual variables. A local endpoint is always reached directly."""
+    parts = urlsplit(url)
+    proxy, exempt = (
+        variables.get(name) or variables.get(name.upper(), "") for name in (f"{parts.scheme}_proxy", "no_proxy")
+    )
+    if not proxy or is_local(url) or proxy_bypass_environment(parts.netloc.rpartition("@")[2], {"no": exempt}):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
 @asynccontextmanager
 async def post(
-    client: aiohttp.ClientSession, url: str, headers: Mapping[str, str], body: object, watch: Watchdog
+    context: Context, url: str, headers: Mapping[str, str], body: object
 ) -> AsyncIterator[aiohttp.ClientResponse]:
     """A successful response. Anything else, now or while it is read, becomes a Failure."""
     headers = {"Content-Type": "application/json", "Accept-Encoding": "identity", **headers}
     try:
-        # A redirect could carry the prompt to another host.
-        async with client.post(url, data=msgspec.json.encode(body), headers=headers, allow_redirects=False) as response:
-            watch.saw(Event.KEEPALIVE)
+        request = context.http.post(
+            url,
+            data=msgspec.json.encode(body),
+            headers=headers,
+            proxy=_proxy_for(url, context.environment.variables),
+            allow_redirects=False,  # a redirect could carry the prompt to another host
+        )
+        async with request as response:
+            context.watch.saw(Event.KEEPALIVE)
             if response.status >= 300:
                 raise classify(response.status, await _error_text(response), response.headers)
             yield response
     except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
-        raise Failure(Reason.SETUP, "base_url is not an http:// or https:// URL") from None
+        raise Failure(Reason.SETUP, "base_url, or the proxy, is not an http:// or https:// URL") from None
+    except aiohttp.ClientHttpProxyError as error:  # its own text has the proxy's password
+        raise Failure(Reason.NETWORK, f"the proxy answered HTTP {error.status}") from None
     except (aiohttp.ClientError, OSError) as error:
         raise Failure(Reason.NETWORK, str(error) or type(error).__name__) from None
+    except ValueError as error:
+        raise Failure(Reason.SETUP, f"cannot make the request: {error}") from None
 
 
 async def _error_text(response: aiohttp.ClientResponse) -> str:

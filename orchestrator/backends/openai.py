@@ -1,7 +1,7 @@
 """Any OpenAI-compatible chat-completions server, with Headway running the tool loop."""
 
 import asyncio
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any
 
 import aiohttp
@@ -46,7 +46,9 @@ async def _ask(context: Context) -> Reply:
 
     assembler = Assembler(context.watch)
     try:
-        async with http.post(context.http, url, headers, body, context.watch) as response:
+        async with http.post(context, url, headers, body) as response:
+            if response.content_type == "text/html":
+                raise Failure(Reason.BAD_REQUEST, "the server answered with a web page; check base_url")
             read = _read_whole if response.content_type == "application/json" else _read_stream
             await read(response, assembler, context.watch)
         reply = assembler.reply(backend.name, call_ids(context.journal))
@@ -76,9 +78,8 @@ async def _read_stream(response: aiohttp.ClientResponse, assembler: Assembler, w
     except (TimeoutError, aiohttp.ClientError):
         if not assembler.finish_reason:
             raise
-    with suppress(Failure):  # the last event may be cut in the middle, which the lack of a finish reason tells
-        for event in events.feed(events.END):
-            assembler.add(event)
+    for event in events.feed(events.END):
+        assembler.add(event, last=True)
 
 
 async def _read_whole(response: aiohttp.ClientResponse, assembler: Assembler, watch: Watchdog) -> None:

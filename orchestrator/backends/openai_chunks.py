@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from orchestrator.backends.faults import classify
+from orchestrator.backends.framing import decode
 from orchestrator.core.journal import Reply, ToolCall
 from orchestrator.core.reasons import Failure, Reason
 from orchestrator.core.records import new_id
@@ -58,7 +59,7 @@ class _Chunk(Struct):
     object: str | None = None
 
 
-_decode = msgspec.json.Decoder(_Chunk).decode
+_CHUNK = msgspec.json.Decoder(_Chunk)
 
 
 @dataclass
@@ -88,12 +89,14 @@ class Assembler:
     def text(self) -> str:
         return "".join(self._text)
 
-    def add(self, data: bytes) -> None:
+    def add(self, data: bytes, *, last: bool = False) -> None:
         if not data.startswith(b"{"):
             return  # a keepalive in words, such as `data: ping`
         try:
-            chunk = _decode(data)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            chunk = decode(_CHUNK, data)
+        except (ValueError, RecursionError) as error:
+            if last:
+                return  # cut in the middle, which the lack of a finish reason tells
             raise Failure(Reason.SERVER_ERROR, f"unreadable chunk ({error}): {clip(data, 200)}") from None
         choice = chunk.choices[0] if chunk.choices else _Choice()
         if chunk.error or choice.error or chunk.object == "error" or choice.finish_reason == "error":

@@ -1,12 +1,13 @@
-"""A job's fixed tools, offered to a CLI over MCP for the length of one attempt.
+"""What a CLI calls back, on loopback, for the length of one attempt.
 
-Headway runs each call itself, so it is checked, journalled and bounded as for any other backend,
-and the program never sees the CLI's key.
+`/mcp` serves the job's fixed tools. Headway runs each call itself, so it is checked, journalled and
+bounded as for any other backend, and the program never sees the CLI's key. `/gate` is a hook that holds
+each of the CLI's own calls until it is on record, so the CLI of a frozen or fenced worker starts none.
 """
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from aiohttp import web
 from msgspec import Struct
 
 from orchestrator.backends.context import Context
+from orchestrator.backends.framing import LONGEST_LINE, decode
 from orchestrator.core.journal import Reply, ToolCall
 from orchestrator.core.reasons import Failure
 from orchestrator.core.records import new_id
@@ -36,11 +38,20 @@ class _Request(Struct):
     params: dict[str, Any] = {}
 
 
+class _Intent(Struct):
+    tool_use_id: str
+    tool_name: str
+    tool_input: Any = None
+
+
+_REQUEST, _INTENT = msgspec.json.Decoder(_Request), msgspec.json.Decoder(_Intent)
+
+
 @asynccontextmanager
-async def serve(context: Context) -> AsyncIterator[Address]:
+async def serve(context: Context, calling: Callable[[str, str, object], None]) -> AsyncIterator[Address]:
     """On leaving, calls that still run are ended with their trees."""
     token = secrets.token_urlsafe()
-    calls: set[asyncio.Task[dict[str, Any] | None]] = set()
+    calls: set[asyncio.Task[web.Response]] = set()
 
     async def handle(http: web.BaseRequest) -> web.StreamResponse:
         offered = http.headers.get("Authorization", "").encode(errors="replace")
@@ -48,30 +59,46 @@ async def serve(context: Context) -> AsyncIterator[Address]:
             return web.Response(status=403)
         if http.method != "POST":
             return web.Response(status=405)
+        body = await http.clone(client_max_size=LONGEST_LINE).read()
         try:
-            request = msgspec.json.decode(await http.read(), type=_Request)
-        except msgspec.DecodeError:
+            if http.path == "/gate":
+                work = _gate(context, calling, decode(_INTENT, body))
+            else:
+                work = _serve_mcp(context, decode(_REQUEST, body))
+        except (ValueError, RecursionError):
             return web.Response(status=400)
-        if request.id is None:
-            return web.Response(status=202)
-        calls.add(call := asyncio.create_task(_answer(context, request)))
+        calls.add(call := asyncio.create_task(work))
         call.add_done_callback(calls.discard)
-        result = await call
-        unknown = {"error": {"code": _METHOD_NOT_FOUND, "message": "Method not found"}}
-        return web.json_response(
-            {"jsonrpc": "2.0", "id": request.id} | (unknown if result is None else {"result": result})
-        )
+        return await call
 
     runner = web.ServerRunner(web.Server(handle, access_log=None), shutdown_timeout=0.1)
     try:
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", 0).start()
-        yield Address(f"http://127.0.0.1:{runner.addresses[0][1]}/mcp", token)
+        yield Address(f"http://127.0.0.1:{runner.addresses[0][1]}", token)
     finally:
         for call in calls:
             call.cancel()
         await asyncio.gather(*calls, return_exceptions=True)
         await runner.cleanup()
+
+
+async def _gate(context: Context, calling: Callable[[str, str, object], None], intent: _Intent) -> web.Response:
+    calling(intent.tool_use_id, intent.tool_name, intent.tool_input)
+    try:
+        await context.confirm()
+    except Failure as failure:
+        refusal = {"permissionDecision": "deny", "permissionDecisionReason": failure.detail}
+        return web.json_response({"hookSpecificOutput": {"hookEventName": "PreToolUse"} | refusal})
+    return web.json_response({})  # no opinion: the CLI's own permission checks still apply
+
+
+async def _serve_mcp(context: Context, request: _Request) -> web.Response:
+    if request.id is None:
+        return web.Response(status=202)
+    result = await _answer(context, request)
+    unknown = {"error": {"code": _METHOD_NOT_FOUND, "message": "Method not found"}}
+    return web.json_response({"jsonrpc": "2.0", "id": request.id} | (unknown if result is None else {"result": result}))
 
 
 async def _answer(context: Context, request: _Request) -> dict[str, Any] | None:

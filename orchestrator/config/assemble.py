@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from itertools import product
 from math import prod
+from os.path import expanduser
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -14,7 +15,7 @@ from orchestrator.config.job import COMMAND, Backend, Job
 from orchestrator.config.limits import combine
 from orchestrator.config.problems import Problem
 from orchestrator.config.schedule import Schedule, to_millis
-from orchestrator.config.schema import DEFAULT_LANE, EXECUTABLES, MONITOR_QUEUE, SHELL, FileTable, JobTable
+from orchestrator.config.schema import DEFAULT_LANE, EXECUTABLES, MONITOR_QUEUE, QUEUE_NAME, SHELL, FileTable, JobTable
 from orchestrator.config.templates import fill, fill_shell
 from orchestrator.errors import suggest
 
@@ -36,7 +37,7 @@ def assemble(name: str, file: FileTable, folder: Path, read_prompt: Callable[[Pa
         full_name = "/".join([name, *values.values()])
         prompt = table.prompt or ""
         if table.prompt_file:
-            prompt = read_prompt(folder / Path(fill(table.prompt_file, values)).expanduser())
+            prompt = read_prompt(folder / expanduser(fill(table.prompt_file, values)))
         if not table.command and not prompt.strip():
             raise Problem("prompt_file" if table.prompt_file else "prompt", "is empty; say what to do")
         workdir = fill(table.workdir, values)
@@ -124,7 +125,10 @@ def _combinations(table: JobTable) -> Iterator[dict[str, str]]:
 
 def _argv(command: str | list[str] | None, values: dict[str, str]) -> tuple[str, ...]:
     if isinstance(command, str):
-        return ("/bin/sh", "-c", fill_shell(command, values))
+        try:
+            return ("/bin/sh", "-c", fill_shell(command, values))
+        except ValueError as error:
+            raise Problem("command", str(error)) from None
     return tuple(fill(word, values) for word in command or ())
 
 
@@ -153,6 +157,6 @@ def _lane(lane: str, file: FileTable) -> str:
 def _queue(queue: str) -> str:
     if queue == MONITOR_QUEUE:
         raise Problem("queue", f'"{queue}" is kept for the monitor task; choose another name')
-    if not re.fullmatch(r"[\w.-]+", queue):
+    if not re.fullmatch(QUEUE_NAME, queue):
         raise Problem("queue", "a queue's name is made of letters, digits and _ . -")
     return queue

@@ -44,3 +44,8 @@ class Job(BaseModel, frozen=True, defer_build=True):
 
     def backend(self, name: str) -> Backend:
         return next(backend for backend in self.backends if backend.name == name)
+
+    def texts_with_variables(self, backend: Backend) -> list[str]:
+        """The values in which `${NAME}` is replaced when the job runs on this backend."""
+        texts = [backend.base_url, backend.model, backend.executable, *backend.args, *(self.env | backend.env).values()]
+        return [text for text in texts if text]

@@ -93,7 +93,7 @@ def resolve(chosen: Chosen, *, command: bool = False, local: bool = False) -> Li
     set_here = {key: value or inf for key, value in chosen.items()}
     idle = set_here.get("idle", inf if command or local else IDLE)
     progress = set_here.get("progress", 2 * idle)
-    soft = set_here.get("soft", inf if command else SOFT)
+    soft = set_here.get("soft", inf if command else max(SOFT, progress if progress < inf else chosen.get("idle", 0)))
     longest = max((value for key, value in chosen.items() if key != "turns"), default=0)
     return Limits(
         idle=idle if idle == inf else min(idle, progress),

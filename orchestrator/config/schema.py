@@ -2,10 +2,11 @@
 
 import re
 from datetime import date, datetime, time
+from math import isfinite
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, PlainValidator, model_validator
 
 from orchestrator.config.durations import Duration, DurationOrZero
 from orchestrator.config.limits import LimitsTable
@@ -18,6 +19,7 @@ SHELL = "shell"
 DEFAULT_LANE = "cron"
 DEFAULT_QUEUE = "default"
 MONITOR_QUEUE = "monitor"
+QUEUE_NAME = r"[\w.-]+"
 
 
 def _shaped(pattern: str, rule: str) -> AfterValidator:
@@ -31,6 +33,10 @@ def _shaped(pattern: str, rule: str) -> AfterValidator:
 
 def _scalar_as_text(value: object) -> object:
     return str(value).lower() if isinstance(value, bool | int | float) else value
+
+
+def _is_finite(value: object) -> bool:
+    return isinstance(value, float) and isfinite(value)
 
 
 def _one_or_many(value: object) -> object:
@@ -98,6 +104,8 @@ class BackendTable(Table):
             url = urlsplit(self.base_url)
             if url.scheme not in ("http", "https") or not url.hostname:
                 raise Problem("base_url", 'must be a URL, such as "https://llm.example.com/v1"')
+            if url.username and self.api_key_env:
+                raise Problem("base_url", "holds a login, which cannot be sent beside api_key_env; keep one")
         return self
 
 
@@ -108,16 +116,16 @@ class ParameterTable(Table):
     description: str | None = None
     enum: Annotated[list[Any], Field(min_length=1)] | None = None
     pattern: str | None = None
-    minimum: float | None = None
-    maximum: float | None = None
+    minimum: FiniteFloat | None = None
+    maximum: FiniteFloat | None = None
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
-        if not all(isinstance(choice, str | int | float) for choice in self.enum or ()):
+        if not all(isinstance(choice, str | int) or _is_finite(choice) for choice in self.enum or ()):
             raise Problem("enum", "must be a list of strings or numbers")
         try:
             re.compile(self.pattern or "")
-        except re.error as error:
+        except (re.error, OverflowError, RecursionError) as error:
             raise Problem("pattern", f"is not a regular expression: {error}") from None
         return self
 

@@ -75,7 +75,9 @@ class Settings(BaseSettings):
 
     def private_home(self) -> Path:
         """The state folder, made on first use and readable by its owner alone."""
-        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not self.home.exists():
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (self.home / ".gitignore").write_text("*\n")
         if self.home.stat().st_uid == os.getuid():  # a mounted volume may belong to someone else
             self.home.chmod(0o700)
         return self.home

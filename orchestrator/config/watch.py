@@ -4,10 +4,10 @@ from pathlib import Path
 
 from orchestrator.config.loader import Fleet, load_fleet
 
-_Stamp = tuple[int, int, int] | None
+Stamp = tuple[int, int, int] | None
 
 
-def _stamp(path: Path) -> _Stamp:
+def stamp(path: Path) -> Stamp:
     try:
         found = path.stat()
     except OSError:
@@ -18,14 +18,16 @@ def _stamp(path: Path) -> _Stamp:
 class FleetWatch:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._loaded: dict[Path, _Stamp] = {}
-        self._last_seen: dict[Path, _Stamp] = {}
+        self._loaded: dict[Path, Stamp] = {}
+        self._last_seen: dict[Path, Stamp] = {}
 
     def load(self) -> Fleet:
         self._loaded = {}
-        return load_fleet(self._path, lambda file: self._loaded.setdefault(file, _stamp(file)))
+        return load_fleet(self._path, lambda file: self._loaded.setdefault(file, stamp(file)))
 
     def changed(self) -> bool:
         """True once a change has stood still between two calls: a file that is half written can be valid."""
-        before, self._last_seen = self._last_seen, {file: _stamp(file) for file in self._loaded}
-        return before == self._last_seen != self._loaded
+        before, self._last_seen = self._last_seen, {file: stamp(file) for file in self._loaded}
+        jobs_file = self._last_seen.get(self._path)
+        truncated = jobs_file is not None and jobs_file[1] == 0  # as by `generator > headway.toml`, for a while
+        return before == self._last_seen != self._loaded and not truncated

@@ -25,10 +25,17 @@ class Plan:
     gap: Gap | None
     run: int | None
     following: int | None  # the job's next slot
+    accounted: int  # the last slot that is on record, without its `spread` offset
 
 
-def plan(schedule: Schedule, due: int, now: int, catch_up: float, resumed: int = 0) -> Plan:
-    """Account for the slots from `due` on. Those up to `resumed` fell into a pause."""
+def plan(schedule: Schedule, due: int, now: int, catch_up: float, *, resumed: int = 0, accounted: int = 0) -> Plan:
+    """Account for the slots from `due` on. Those up to `resumed` fell into a pause.
+
+    An edit, or a clock that steps back, can make a slot due that is already on record. It is passed over.
+    """
+    nominal = due - schedule.offset
+    if nominal == accounted or (nominal < accounted and schedule.at is None):
+        return Plan(None, None, next(schedule.slots(accounted + schedule.offset), None), accounted)
     paused = due <= resumed
     slots, later = [due], schedule.slots(due)
     following = next(later, None)
@@ -38,25 +45,23 @@ def plan(schedule: Schedule, due: int, now: int, catch_up: float, resumed: int =
         following = next(later, None)
     newest = following is None or following > now
     runs = not paused and newest and now - slots[-1] <= max(catch_up * 1000, ON_TIME)
+    accounted = slots[-1] - schedule.offset
     run = slots.pop() if runs else None
     reason = Reason.PAUSED if paused else Reason.SCHEDULER_DOWN
-    return Plan(Gap(reason, slots[0], slots[-1], len(slots)) if slots else None, run, following)
+    return Plan(Gap(reason, slots[0], slots[-1], len(slots)) if slots else None, run, following, accounted)
 
 
-def first_slot(schedule: Schedule, now: int, last_accounted: int) -> int | None:
-    """The first slot of a new or changed schedule.
-
-    A one-off that has already passed is due all the same, so that it ends on record, but only once.
-    """
-    if schedule.at is not None:
-        slot = schedule.at + schedule.offset
-        return None if slot == last_accounted else slot
-    return next(schedule.slots(max(now, last_accounted)), None)
-
-
-def unfired(schedule: Schedule, due: int, now: int) -> Gap:
-    """The slots of a schedule that is replaced before beat got to them."""
-    count, last = 1, due
-    for slot in takewhile(lambda slot: slot <= now, schedule.slots(due)):
-        count, last = count + 1, slot
-    return Gap(Reason.SCHEDULER_DOWN, due, last, count)
+def reschedule(
+    before: Schedule | None, after: Schedule | None, pending: int | None, now: int, *, paused: bool
+) -> tuple[Gap | None, int | None]:
+    """When a schedule changes: the old one's slots that beat never got to, and the new one's first slot."""
+    if before and after and pending and before.model_copy(update={"offset": after.offset}) == after:
+        return None, pending - before.offset + after.offset  # only `spread` changed, so the slot just moves
+    gap = None
+    if before and pending and pending <= now:
+        gap = Gap(Reason.PAUSED if paused else Reason.SCHEDULER_DOWN, pending, pending, 1)
+        for slot in takewhile(lambda slot: slot <= now, before.slots(pending)):
+            gap = gap._replace(last=slot, slots=gap.slots + 1)
+    if after and after.at is not None:
+        return gap, after.at + after.offset  # even if it has passed, so that it ends on record
+    return gap, next(after.slots(now), None) if after else None

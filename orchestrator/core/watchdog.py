@@ -112,6 +112,17 @@ class Watchdog:
             self._excuses.remove(until)
             self._on_change()
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Stop the backend's and the tools' clocks, for as long as Headway waits for its store."""
+        began = self._clock()
+        with self.excused(inf):
+            yield
+            now = self._clock()
+            self.alive_at, self.progress_at = (min(at + now - began, now) for at in (self.alive_at, self.progress_at))
+            for call, tool in self.tools.items():
+                self.tools[call] = tool._replace(started=min(tool.started + now - began, now))
+
     def deadline(self, *, from_outside: bool = False) -> Deadline:
         """The limit that fires next if nothing more happens. Of two at once, the more telling one.
 

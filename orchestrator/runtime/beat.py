@@ -51,7 +51,9 @@ class Beat:
             try:
                 job = Job.model_validate_json(due.spec)
                 assert job.schedule is not None
-                plans[due] = plan(job.schedule, due.slot, seen.now, job.catch_up, due.resumed)
+                plans[due] = plan(
+                    job.schedule, due.slot, seen.now, job.catch_up, resumed=due.resumed, accounted=due.accounted
+                )
             except Exception:
                 log.event("unreadable_job", logging.ERROR, trace=True, job=due.job)
             if time.monotonic() - began > PLANNING_TIME:

@@ -40,12 +40,11 @@ def _some(names: list[str]) -> str:
 
 
 def _lacks(job: Job, environment: Environment) -> Iterator[str]:
-    workdir = os.path.expanduser(job.workdir)  # noqa: PTH111 - pathlib raises for an unknown user
+    workdir = os.path.expanduser(job.workdir)
     if not (Path(workdir).is_dir() and os.access(workdir, os.X_OK)):
         yield f"the working directory {workdir} is missing"
     for backend in job.backends:
-        texts = [backend.base_url, backend.model, backend.executable, *backend.args, *(job.env | backend.env).values()]
-        unset = [lack for text in texts if (lack := _lack(environment.expand, text))]
+        unset = [lack for text in job.texts_with_variables(backend) if (lack := _lack(environment.expand, text))]
         yield from unset
         if lack := _lack(environment.key, backend.api_key_env):
             yield lack
@@ -53,7 +52,7 @@ def _lacks(job: Job, environment: Environment) -> Iterator[str]:
             path = environment.for_program(job.env | backend.env).get("PATH", os.defpath)
             for program in _programs(job, backend, environment):
                 if not _runnable(program, workdir, path):
-                    yield f"the program {environment.redact(program)} is missing, or is not executable"
+                    yield f"the program {environment.redactor(job)(program)} is missing, or is not executable"
 
 
 def _lack(use: Callable[[str], str], text: str | None) -> str | None:

@@ -12,7 +12,7 @@ from math import inf
 from typing import NamedTuple, TypeVar
 
 from orchestrator.backends import http
-from orchestrator.config.settings import Settings, worker_environment
+from orchestrator.config.settings import Settings
 from orchestrator.core.failover import Decision
 from orchestrator.core.reasons import Failure, Reason
 from orchestrator.core.records import new_id
@@ -24,7 +24,7 @@ from orchestrator.runtime.reporter import Reporter
 from orchestrator.runtime.session import Services, Session
 from orchestrator.store.attempts import Claim, Worker
 from orchestrator.store.client import Store, Unavailable
-from orchestrator.tools.environment import Environment
+from orchestrator.tools.environment import Environment, Source
 from orchestrator.tools.process import STOPPING, Guards
 
 SHUTDOWN = Failure(Reason.WORKER_SHUTDOWN, "the worker was shut down")
@@ -44,7 +44,7 @@ class Ending(NamedTuple):
 async def open_services(lease: float) -> AsyncIterator[Services]:
     with closing(Guards()) as guards:
         async with http.new_client() as client:
-            yield Services(Environment(worker_environment()), guards, client, lease)
+            yield Services(Source(), guards, client, lease)
 
 
 class Engine:
@@ -74,7 +74,7 @@ class Engine:
         token = new_id()
         if self.draining or not self.responds():
             return None
-        return self._persist(lambda: self._worker.claim(run, attempt, token))
+        return self._persist(lambda: self._worker.claim(run, attempt, token, self.queues))
 
     def work(self, claim: Claim, meanwhile: Callable[[], None]) -> Ending:
         """Blocks until the attempt has ended and its end is on record. Calls `meanwhile` once a second."""
@@ -95,7 +95,7 @@ class Engine:
 
     @property
     def environment(self) -> Environment:
-        return self._services.result().environment
+        return self._services.result().environment.current()
 
     @property
     def draining(self) -> bool:

@@ -1,6 +1,7 @@
 """The command line of each process that Headway is made of."""
 
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -8,9 +9,9 @@ import sys
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from orchestrator.config.schema import DEFAULT_QUEUE, MONITOR_QUEUE
+from orchestrator.config.schema import DEFAULT_QUEUE, MONITOR_QUEUE, QUEUE_NAME
 from orchestrator.config.settings import Settings
-from orchestrator.errors import HeadwayError
+from orchestrator.errors import BadInput, HeadwayError
 
 FLOWER_HOST = "127.0.0.1"
 _INSTALL_REDIS = {
@@ -51,7 +52,10 @@ def _consumer(role: str, name: str | None, queues: str, concurrency: int | None)
 
 
 def worker(name: str | None = None, queues: str = DEFAULT_QUEUE, concurrency: int | None = None) -> Role:
-    return _consumer("worker", name, queues, concurrency)
+    names = [queue.strip() for queue in queues.split(",")]
+    if not all(re.fullmatch(QUEUE_NAME, queue) for queue in names):
+        raise BadInput(f"--queues: {queues!r} is not a list of queues, such as default,gpu")
+    return _consumer("worker", name, ",".join(names), concurrency)
 
 
 def monitor(name: str | None = None) -> Role:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from math import inf
 from typing import Protocol
 
 import aiohttp
@@ -17,20 +16,21 @@ from orchestrator.backends.http import is_local
 from orchestrator.config.durations import show_duration
 from orchestrator.config.job import COMMAND
 from orchestrator.config.limits import resolve
-from orchestrator.core.journal import AnyEntry, ToolCall, ToolEnd, ToolStart
+from orchestrator.core.journal import AnyEntry, Reply, ToolCall, ToolEnd, ToolStart
 from orchestrator.core.reasons import Failure, Reason
 from orchestrator.core.records import Pulse, Report
 from orchestrator.core.text import Clip, clip
-from orchestrator.core.watchdog import Event, Watchdog
+from orchestrator.core.watchdog import Watchdog
 from orchestrator.runtime import log
 from orchestrator.runtime.outcome import Outcome, log_verdict
 from orchestrator.store.attempts import Claim
 from orchestrator.tools import toolbox
-from orchestrator.tools.environment import Environment
+from orchestrator.tools.environment import Source
 from orchestrator.tools.process import CannotStart, Guards, Processes, Program, describe_exit
 
 PRINTED = 64 * 2**10  # bytes kept of a command's output
 LONGEST_ANSWER = 2**20
+CATCH_UP = 0.1
 GUARD_SLACK = 2.0  # a guard acts on a deadline only if the worker has not by then
 
 
@@ -38,7 +38,7 @@ GUARD_SLACK = 2.0  # a guard acts on a deadline only if the worker has not by th
 class Services:
     """What the sessions of one process share."""
 
-    environment: Environment
+    environment: Source
     guards: Guards
     http: aiohttp.ClientSession
     lease: float
@@ -59,7 +59,8 @@ class Session:
         self.claim = claim
         self.job = claim.job
         self.backend = claim.job.backend(claim.attempt.backend)
-        self.environment = services.environment
+        self.environment = services.environment.current()
+        self._redact = self.environment.redactor(self.job)
         self.http = services.http
         self._printed = Clip(PRINTED)
         self._unreported: Clip | None = None
@@ -95,12 +96,12 @@ class Session:
                 self._check()
                 if self._stopped:
                     raise self._stopped[0]
-                output = clip(await backends.runner(self.backend.kind)(self), LONGEST_ANSWER)
+                output = clip(self._redact(await backends.runner(self.backend.kind)(self)), LONGEST_ANSWER)
             if not output.strip() and self.backend.kind != COMMAND:
                 failure = Failure(Reason.EMPTY_ANSWER, "the model finished without saying anything")
         except Exception as error:
             failure = self._stopped[0] if self._stopped else self._explain(error)
-            output = self.printed() or None
+            output = self._redact(self.printed()) or None
         finally:
             self._scope = None
             if self._timer:
@@ -113,11 +114,11 @@ class Session:
 
     def _explain(self, error: Exception) -> Failure:
         if isinstance(error, Failure):
-            return Failure(error.reason, self.environment.redact(error.detail), error.retry_after)
+            return Failure(error.reason, self._redact(error.detail), error.retry_after)
         if isinstance(error, CannotStart):
-            return Failure(Reason.SETUP, self.environment.redact(f"cannot start: {error}"))
+            return Failure(Reason.SETUP, self._redact(f"cannot start: {error}"))
         log.event("internal_error", logging.ERROR, trace=True, session=self.claim.session)
-        return Failure(Reason.INTERNAL_ERROR, self.environment.redact(f"{type(error).__name__}: {error}"))
+        return Failure(Reason.INTERNAL_ERROR, self._redact(f"{type(error).__name__}: {error}"))
 
     def stop(self, failure: Failure) -> None:
         """End the attempt for this cause, unless it is already ending for another."""
@@ -138,7 +139,14 @@ class Session:
         if self._scope and not self._stopped:
             self.processes.renew()
             soon = min(self.watch.deadline().at, self._loop.time() + min(self._lease / 4, 60))
-            self._timer = self._loop.call_at(soon, self._check)
+            self._timer = self._loop.call_at(soon, self._woken, soon)
+
+    def _woken(self, planned: float) -> None:
+        # If this process was paused, the backend's bytes are waiting unread, and it is not to blame.
+        if self._loop.time() - planned > CATCH_UP:
+            self._timer = self._loop.call_later(CATCH_UP, self._check)
+        else:
+            self._check()
 
     def _check(self) -> None:
         deadline = self.watch.deadline()
@@ -183,7 +191,7 @@ class Session:
     def _release_printed(self) -> None:
         if self._unreported:
             self._pieces += 1
-            self.claim.printed.append((self._pieces, self._unreported.text()))
+            self.claim.printed.append((self._pieces, self._redact(self._unreported.text())))
             self._unreported = None
 
     # What the backend may use
@@ -196,6 +204,10 @@ class Session:
         if self._stopped and isinstance(entry, ToolEnd) and entry.failed:
             return  # a CLI's word on a tool that we are killing: its outcome stays unknown
         entry.attempt, entry.at = self.claim.attempt.number, round(self._loop.time() - self.watch.started, 3)
+        if isinstance(entry, ToolEnd):
+            entry.output = self._redact(entry.output)
+        elif isinstance(entry, Reply):
+            entry.text = self._redact(entry.text)
         self.claim.journal.append(entry)
         if isinstance(entry, ToolStart | ToolEnd):
             self._used_tools = True
@@ -228,9 +240,7 @@ class Session:
         program = Program(argv, self.job.workdir, self.environment.for_program(self.job.env))
         self.record(ToolStart(call.id, call.name))
         self.watch.tool_started(call.id, call.name)
-        with self.watch.excused(inf):
-            await self._confirm()
-            self.watch.tool_started(call.id, call.name)  # the wait for the store is not the tool's time
+        await self.confirm()
         try:
             end = await self._run_tool(call, program)
         except Failure as failure:
@@ -238,13 +248,12 @@ class Session:
             raise
         self.record(end)
         self.watch.tool_ended(call.id)
-        with self.watch.excused(inf):
-            await self._confirm()
-            self.watch.saw(Event.TOOL_END)
+        await self.confirm()
         return end
 
-    async def _confirm(self) -> None:
-        await self._ledger.confirm(self)
+    async def confirm(self) -> None:
+        with self.watch.paused():
+            await self._ledger.confirm(self)
         if self._stopped:
             raise self._stopped[0]
 

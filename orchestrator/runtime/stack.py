@@ -15,7 +15,7 @@ from orchestrator.config.loader import Fleet
 from orchestrator.config.schema import DEFAULT_QUEUE
 from orchestrator.config.settings import Settings
 from orchestrator.config.watch import FleetWatch
-from orchestrator.errors import BadInput, HeadwayError
+from orchestrator.errors import HeadwayError
 from orchestrator.runtime import endpoint, log, roles
 from orchestrator.runtime.broker import Broker
 from orchestrator.runtime.children import Child
@@ -75,7 +75,6 @@ class Stack:
 
     def _lock(self) -> IO[str]:
         home = self._settings.private_home()
-        (home / ".gitignore").write_text("*\n")
         lock = (home / "up.lock").open("w")
         patience = time.monotonic() + LOCK_PATIENCE
         while time.monotonic() < patience:
@@ -136,15 +135,19 @@ class Stack:
             return probe.connect_ex((roles.FLOWER_HOST, self._settings.flower_port)) == 0
 
     def _follow_file(self) -> None:
+        """Whatever is wrong with an edit, the running jobs must not end because of it."""
         try:
             if self._file.changed():
                 self._unapplied = self._file.load()
-        except BadInput as error:
-            log.event("file_refused", logging.ERROR, detail=error, action="the last good file stays live")
-        if self._unapplied:
-            with suppress(Unavailable):
+            if self._unapplied:
                 self._apply(self._unapplied)
-                self._unapplied = None
+        except Unavailable:
+            return
+        except Exception as error:
+            unforeseen = not isinstance(error, HeadwayError)
+            action = "the last good file stays live"
+            log.event("file_refused", logging.ERROR, trace=unforeseen, detail=error, action=action)
+        self._unapplied = None
 
     def _stop(self) -> None:
         self._stopping = True

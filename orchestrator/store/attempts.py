@@ -8,6 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from orchestrator.config.job import COMMAND, Job
+from orchestrator.config.schema import DEFAULT_QUEUE
 from orchestrator.core.failover import Decision
 from orchestrator.core.journal import AnyEntry
 from orchestrator.core.reasons import NOT_THE_BACKEND
@@ -63,7 +64,7 @@ class Worker:
     def leave(self) -> None:
         self.store.call("leave", worker=self.name)
 
-    def claim(self, run: str, attempt: int, token: str) -> Claim | None:
+    def claim(self, run: str, attempt: int, token: str, queues: Sequence[str] = (DEFAULT_QUEUE,)) -> Claim | None:
         found = self.store.call(
             "claim",
             run=run,
@@ -71,6 +72,7 @@ class Worker:
             token=token,
             worker=self.name,
             lease=millis(self.lease),
+            queues=dict.fromkeys(queues, True),
             wait_buckets=WAIT_BUCKETS,
         )
         if not found:
@@ -117,7 +119,7 @@ def finish(
 
 
 def sweep(store: Store) -> tuple[list[Overdue], list[str]]:
-    """The overdue attempts, and the ids of overdue runs whose records cannot be read."""
+    """The overdue attempts, and the ids of overdue runs that were failed because their records cannot be read."""
     now, found = store.call("sweep", broker_prefix=BROKER_PREFIX)
     overdue, unreadable = [], []
     for verdict, lease_end, flat in found:
@@ -126,6 +128,7 @@ def sweep(store: Store) -> tuple[list[Overdue], list[str]]:
             claim = _claim(fields, now, [])
             overdue.append(Overdue(claim, verdict == "lost", last_report(fields), (now - lease_end) / 1000))
         except (ValueError, KeyError):
+            store.call("abandon", id=fields["id"])
             unreadable.append(fields["id"])
     return overdue, unreadable
 

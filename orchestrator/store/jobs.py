@@ -7,7 +7,7 @@ from orchestrator.config.job import Job
 from orchestrator.config.loader import Fleet
 from orchestrator.config.schedule import Schedule
 from orchestrator.core.records import new_id
-from orchestrator.core.slots import first_slot, unfired
+from orchestrator.core.slots import reschedule
 from orchestrator.store.client import Store, pairs
 
 
@@ -24,19 +24,21 @@ def apply(store: Store, fleet: Fleet) -> Changes:
     specs = {name: job.model_dump_json() for name, job in fleet.jobs.items()}
     while True:
         now, revision, *tables = store.call("catalog")
-        stored, lanes, overdue, accounted = map(pairs, tables)
+        stored, lanes, due, paused = map(pairs, tables)
         differing = [name for name in stored | specs if stored.get(name) != specs.get(name)]
         edits = []
         for name in differing:
-            before = _live_schedule(Job.model_validate_json(stored[name])) if name in stored else None
-            after = _live_schedule(fleet.jobs[name]) if name in specs else None
+            old, new = _readable(stored.get(name)), fleet.jobs.get(name)
+            before, after = _live_schedule(old), _live_schedule(new)
             edit: dict[str, object] = {"name": name, "spec": specs.get(name)}
-            if before != after:
-                edit |= {"rescheduled": True, "withdrawn": after is None}
-                if after:
-                    edit["due"] = first_slot(after, now, int(accounted.get(name, 0)))
-                if before and name in overdue:
-                    edit |= {"gap": unfired(before, int(overdue[name]), now)._asdict(), "gap_id": new_id()}
+            if before != after or (name in stored and not old):
+                pending = int(due.get(name) or paused.get(name) or 0) or None
+                gap, first = reschedule(before, after, pending, now, paused=name in paused)
+                edit |= {"rescheduled": True, "withdrawn": after is None, "due": first}
+                if gap:
+                    edit |= {"gap": gap._asdict(), "gap_id": new_id()}
+            if old and new and old.queue != new.queue:
+                edit["queue"] = new.queue
             edits.append({key: value for key, value in edit.items() if value is not None})
         if store.call("apply", revision=revision, jobs=edits, lanes=fleet.lanes):
             return Changes(
@@ -51,8 +53,16 @@ def apply(store: Store, fleet: Fleet) -> Changes:
             )
 
 
-def _live_schedule(job: Job) -> Schedule | None:
-    return job.schedule if job.enabled else None
+def _readable(spec: str | None) -> Job | None:
+    """A stored job that cannot be read must not stand in the way of its replacement."""
+    try:
+        return Job.model_validate_json(spec) if spec else None
+    except ValueError:
+        return None
+
+
+def _live_schedule(job: Job | None) -> Schedule | None:
+    return job.schedule if job and job.enabled else None
 
 
 def names(store: Store) -> list[str]:

@@ -14,6 +14,7 @@ class Due(NamedTuple):
     slot: int
     spec: str
     resumed: int
+    accounted: int
 
 
 class Tick(NamedTuple):
@@ -35,7 +36,8 @@ def fire(store: Store, seen: Tick, plans: Mapping[Due, Plan]) -> list[str]:
     """Returns the jobs that this call fired: another beat, or an apply, may have come first."""
     slots = []
     for due, plan in plans.items():
-        slot = {"job": due.job, "due": due.slot, "id": new_id(), "run": plan.run, "following": plan.following}
+        slot = {"job": due.job, "due": due.slot, "id": new_id(), "accounted": plan.accounted}
+        slot |= {"run": plan.run, "following": plan.following}
         gap = {"gap": plan.gap._asdict(), "gap_id": new_id()} if plan.gap else {}
         slots.append({key: value for key, value in slot.items() if value is not None} | gap)
     fired: list[str] = store.call("fire", revision=seen.revision, slots=slots)

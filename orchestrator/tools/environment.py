@@ -1,10 +1,15 @@
 """What a program gets to see of the worker's environment."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from os.path import expanduser
 from pathlib import Path
 
 from orchestrator.config import templates
+from orchestrator.config.job import Job
+from orchestrator.config.settings import ENV_FILE, worker_environment
+from orchestrator.config.watch import stamp
 from orchestrator.core.reasons import Failure, Reason
 
 # A list of what may pass, since no list of secrets is ever complete. A job's `env` adds the rest.
@@ -12,40 +17,65 @@ _INHERITED = re.compile(
     r"PATH|HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|LC_\w+|TZ|TMPDIR|XDG_\w+|SSH_AUTH_SOCK"
     r"|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(HTTPS?|NO)_PROXY|(https?|no)_proxy"
 )
+_SECRET_NAME = re.compile(r".*(KEY|TOKEN|SECRET|PASSWORD)|HEADWAY_(REDIS_URL|FLOWER_AUTH|DEADMAN_URL)")
+_URL_PASSWORD = re.compile(r"://[^/:@]*:([^/@]+)@")
 _SHORTEST_SECRET = 8  # anything shorter would turn up in ordinary words
 
 
 class Environment:
     def __init__(self, variables: Mapping[str, str]) -> None:
         self.variables = variables
-        self._secrets: dict[str, str] = {}
         self.inherited = {name: value for name, value in variables.items() if _INHERITED.fullmatch(name)}
+        self._secret_names = {name for name in variables if _SECRET_NAME.fullmatch(name)}
 
     def expand(self, text: str) -> str:
         try:
-            return templates.expand(text, self._look_up)
+            return templates.expand(text, self.variables)
         except KeyError as error:
             raise Failure(Reason.SETUP, _unset(error.args[0])) from None
 
     def key(self, name: str) -> str:
-        if not self.variables.get(name, "").strip():
-            raise Failure(Reason.AUTH, _unset(name))
-        return self._look_up(name).strip()
-
-    def _look_up(self, name: str) -> str:
-        value = self.variables[name]
-        if len(value.strip()) >= _SHORTEST_SECRET and name not in self.inherited:
-            self._secrets[value.strip()] = name
-        return value
-
-    def redact(self, text: str) -> str:
-        """The text with each key or `${NAME}` value that this process has used replaced by its name."""
-        for value in sorted(self._secrets, key=len, reverse=True):
-            text = text.replace(value, f"${{{self._secrets[value]}}}")
-        return text
+        if key := self.variables.get(name, "").strip():
+            return key
+        raise Failure(Reason.AUTH, _unset(name))
 
     def for_program(self, own: Mapping[str, str]) -> dict[str, str]:
         return self.inherited | {name: self.expand(value) for name, value in own.items()}
+
+    def redactor(self, job: Job) -> Callable[[str], str]:
+        """Puts `${NAME}` in place of the job's keys and variables, and of any variable named like a secret.
+
+        A tool can read `.env`, and a provider can echo a key.
+        """
+        texts = [text for backend in job.backends for text in job.texts_with_variables(backend)]
+        names = {name for text in texts for name in templates.VARIABLE.findall(text)}
+        names |= {backend.api_key_env for backend in job.backends if backend.api_key_env}
+        secrets = {
+            secret: f"${{{name}}}"
+            for name in sorted((names | self._secret_names) - self.inherited.keys())
+            if (value := self.variables.get(name, "").strip())
+            for secret in (value, *_URL_PASSWORD.findall(value))
+            if len(secret) >= _SHORTEST_SECRET
+        }
+        if not secrets:
+            return lambda text: text
+        pattern = re.compile("|".join(map(re.escape, sorted(secrets, key=len, reverse=True))))
+        return lambda text: pattern.sub(lambda found: secrets[found[0]], text)
+
+
+class Source:
+    """This process's environment over `.env`, which is read again whenever it has been saved."""
+
+    def __init__(self) -> None:
+        self._saved = stamp(ENV_FILE)
+        self._environment = Environment(worker_environment())
+
+    def current(self) -> Environment:
+        if (saved := stamp(ENV_FILE)) != self._saved:
+            self._saved = saved
+            with suppress(OSError, UnicodeDecodeError):  # the last good one stays in use
+                self._environment = Environment(worker_environment())
+        return self._environment
 
 
 def _unset(name: str) -> str:
@@ -54,4 +84,4 @@ def _unset(name: str) -> str:
 
 def locate(program: str, folder: str) -> str:
     """A bare name is looked up on PATH. Any other relative path starts at the jobs file's folder."""
-    return str(Path(folder, Path(program).expanduser())) if "/" in program else program
+    return str(Path(folder, expanduser(program))) if "/" in program else program

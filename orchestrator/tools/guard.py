@@ -24,7 +24,6 @@ import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 
@@ -114,14 +113,14 @@ def _guard(control: socket.socket, streams: list[int]) -> None:
     try:
         child = subprocess.Popen(
             program["argv"],
-            cwd=Path(program["cwd"]).expanduser(),
+            cwd=os.path.expanduser(program["cwd"]),
             env=program["env"],
             stdin=streams[0],
             stdout=streams[1],
             stderr=streams[2],
             start_new_session=True,
         )
-    except (OSError, ValueError, RuntimeError) as error:
+    except (OSError, ValueError) as error:
         control.sendall(json.dumps({"error": str(error)}).encode() + b"\n")
         return
     try:

@@ -150,4 +150,4 @@ def test_a_for_each_value_stays_text_in_a_shell_line(value):
 
 
 def test_a_variable_is_expanded_once_and_can_be_escaped():
-    assert expand("${A} $${A} $A", {"A": "${B}"}.__getitem__) == "${B} ${A} $A"
+    assert expand("${A} $${A} $A", {"A": "${B}"}) == "${B} ${A} $A"

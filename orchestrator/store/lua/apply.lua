@@ -1,4 +1,5 @@
--- Replaces jobs and lanes, unless another apply came first. A job without a spec is removed.
+-- Replaces jobs and lanes, unless another apply came first. A job without a spec is removed,
+-- but keeps its pause: a file that is briefly incomplete must not restart what someone has stopped.
 if tonumber(call('GET', key('revision')) or 0) ~= args.revision then
   return 0
 end
@@ -11,14 +12,22 @@ for lane, slots in pairs(args.lanes) do
 end
 
 for _, job in ipairs(args.jobs) do
-  if job.gap and tonumber(call('ZSCORE', key('due'), job.name) or nil) == job.gap.first then
+  local pending = call('ZSCORE', key('due'), job.name) or call('HGET', key('paused'), job.name)
+  if job.gap and tonumber(pending or nil) == job.gap.first then
     record_gap(job.gap_id, job.name, job.gap)
   end
   if job.spec then
     call('HSET', key('jobs'), job.name, job.spec)
   else
     call('HDEL', key('jobs'), job.name)
-    call('HDEL', key('paused'), job.name)
+  end
+  -- A run that waits on a mistyped queue would hold up the job for ever.
+  for _, run in ipairs(job.queue and active_runs(job.name) or {}) do
+    call('ZREM', key('ready', run.queue), run.id)
+    save(run, { queue = job.queue })
+    if run.phase == 'ready' then
+      make_ready(run)
+    end
   end
   if job.withdrawn then
     withdraw_slots(job.name, 'removed')

@@ -4,7 +4,7 @@ if not run or tonumber(run.attempt) ~= args.attempt then
   return nil
 end
 if not held_by(run.id, args.token) then
-  if run.phase ~= 'ready' then
+  if run.phase ~= 'ready' or not args.queues[run.queue] then
     return nil
   end
   renew(args.worker, args.lease, { run.queue })

@@ -27,13 +27,11 @@ if args.verdict_on_backend then
   local last = { run = run.id, state = args.reason and 'failed' or 'succeeded', reason = args.reason, at = now }
   call('HSET', key('backends'), run.backend, cjson.encode(last))
 end
-call('SREM', key('held', run.worker), run.id)
-call('ZREM', key('deadlines'), run.id)
-call('HDEL', key('run', run.id), 'report', 'reported_at')
+release(run)
 save(run, { attempts = args.attempts })
 
 if args.state ~= 'running' then
-  save(run, { output = args.output, detail = args.detail, attempt = run.attempt })
+  save(run, { output = args.output, detail = args.detail })
   close(run, args.state, args.state == 'cancelled' and run.cancel or args.reason)
   admit()
 else

@@ -37,7 +37,7 @@ local function fire(slot)
       open(slot.id, spec, 'schedule', slot.run)
     end
   end
-  call('HSET', key('accounted'), slot.job, slot.run or slot.gap.last)
+  call('HSET', key('accounted'), slot.job, slot.accounted)
   if slot.following then
     call('ZADD', key('due'), slot.following, slot.job)
   else

@@ -12,7 +12,7 @@ local due = {}
 for index, job in ipairs(until_now(key('due'), BATCH)) do
   due[index] = {
     job, tonumber(call('ZSCORE', key('due'), job)), call('HGET', key('jobs'), job),
-    number_in(key('resumed'), job) or 0,
+    number_in(key('resumed'), job) or 0, number_in(key('accounted'), job) or 0,
   }
 end
 

@@ -4,19 +4,22 @@ local KEPT_PER_JOB = 1000
 local ON_TIME = 1000
 
 local function put_on_record(run)
-  local history = key('runs', run.job)
   call('SETNX', key('format'), FORMAT)
   call('ZADD', key('runs'), run.due_at, run.id)
-  call('ZADD', history, run.due_at, run.id)
+  call('ZADD', key('runs', run.job), run.due_at, run.id)
   call('ZADD', key('ids'), 0, run.id)
-  local surplus = call('ZCARD', history) - KEPT_PER_JOB
-  for _, id in ipairs(surplus > 0 and call('ZRANGE', history, 0, math.min(surplus, 200) - 1) or {}) do
-    if call('HGET', key('run', id), 'phase') == 'ended' then
-      call('DEL', key('run', id), key('journal', id))
-      call('ZREM', history, id)
-      call('ZREM', key('runs'), id)
-      call('ZREM', key('ids'), id)
-    end
+end
+
+-- Ended records leave in the order of their ending. Skips and misses are counted apart, so that they
+-- cannot push out the very run that caused them.
+local function retire(run)
+  local kept = key((run.state == 'skipped' or run.state == 'missed') and 'kept-slots' or 'kept-runs', run.job)
+  if call('RPUSH', kept, run.id) > KEPT_PER_JOB then
+    local id = call('LPOP', kept)
+    call('DEL', key('run', id), key('journal', id))
+    call('ZREM', key('runs'), id)
+    call('ZREM', key('runs', run.job), id)
+    call('ZREM', key('ids'), id)
   end
 end
 
@@ -36,6 +39,9 @@ local function create(fields)
   local run = { id = fields.id }
   save(run, fields)
   put_on_record(run)
+  if run.phase == 'ended' then
+    retire(run)
+  end
   return run
 end
 
@@ -47,6 +53,7 @@ local function close(run, state, reason)
   call('HDEL', key('run', run.id), 'spec')
   call('EXPIRE', key('printed', run.id), 60) -- the run has its output now; a follower gets time to catch up
   tally(run.job, run.id, state, reason, 1)
+  retire(run)
 end
 
 -- Tells a worker to stop an attempt. The order stays until that worker ends the attempt.
@@ -132,6 +139,12 @@ end
 local function held_by(id, token)
   local run = load(id)
   return run and run.phase == 'claimed' and run.token == token and run
+end
+
+local function release(run)
+  call('SREM', key('held', run.worker), run.id)
+  call('ZREM', key('deadlines'), run.id)
+  call('HDEL', key('run', run.id), 'report', 'reported_at')
 end
 
 -- What a worker has added to a run's journal and output. Some of it may have come with an earlier try of this call.
