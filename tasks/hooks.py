@@ -33,9 +33,15 @@ def configure_logging(loglevel: int | None, logfile: str | None, **_: object) ->
     log.configure(role, broker.settings.log_format, libraries=loglevel or logging.WARNING, file=logfile)
 
 
+if "flower" in sys.argv:  # it sends no signal for this
+    log.configure("flower", broker.settings.log_format)
+
+
 @signals.celeryd_after_setup.connect
 def start_engine(sender: str, instance: Any, **_: object) -> None:
     global _engine
+    # Celery writes its shutdown notices past the logger, which would break a stream of JSON lines.
+    setattr(sys.modules["celery.apps.worker"], "safe_say", lambda *_: None)  # noqa: B010
     if not issubclass(instance.pool_cls, TaskPool):
         sys.exit("error: Headway's workers need the threads pool; leave out --pool")
     if queues := _job_queues():

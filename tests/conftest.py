@@ -61,4 +61,6 @@ def site(shared_site, tmp_path):
     for run in left:
         shared_site.ended(run)
     assert shared_site.store.client.hgetall("headway:used") == {}, "a lane slot has leaked"
-    shared_site.store.client.delete("headway:runs", "headway:gap", *shared_site.store.client.keys("headway:runs:*"))
+    shared_site.store.client.delete(
+        "headway:runs", "headway:gap", "headway:failures", *shared_site.store.client.keys("headway:runs:*")
+    )

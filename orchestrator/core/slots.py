@@ -29,13 +29,9 @@ class Plan:
 
 
 def plan(schedule: Schedule, due: int, now: int, catch_up: float, *, resumed: int = 0, accounted: int = 0) -> Plan:
-    """Account for the slots from `due` on. Those up to `resumed` fell into a pause.
-
-    An edit, or a clock that steps back, can make a slot due that is already on record. It is passed over.
-    """
-    nominal = due - schedule.offset
-    if nominal == accounted or (nominal < accounted and schedule.at is None):
-        return Plan(None, None, next(schedule.slots(accounted + schedule.offset), None), accounted)
+    """Account for the slots from `due` on. Those up to `resumed` fell into a pause."""
+    if (fresh := unaccounted(schedule, due, accounted)) != due:
+        return Plan(None, None, fresh, accounted)
     paused = due <= resumed
     slots, later = [due], schedule.slots(due)
     following = next(later, None)
@@ -49,6 +45,14 @@ def plan(schedule: Schedule, due: int, now: int, catch_up: float, *, resumed: in
     run = slots.pop() if runs else None
     reason = Reason.PAUSED if paused else Reason.SCHEDULER_DOWN
     return Plan(Gap(reason, slots[0], slots[-1], len(slots)) if slots else None, run, following, accounted)
+
+
+def unaccounted(schedule: Schedule, slot: int, accounted: int) -> int | None:
+    """The slot, or the first new one if an edit or a clock step has brought back one that is on record."""
+    nominal = slot - schedule.offset
+    if nominal == accounted or (nominal < accounted and schedule.at is None):
+        return next(schedule.slots(accounted + schedule.offset), None)
+    return slot
 
 
 def reschedule(

@@ -8,6 +8,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import Future, wait
 from contextlib import asynccontextmanager, closing, suppress
+from datetime import timedelta
 from math import inf
 from typing import NamedTuple, TypeVar
 
@@ -105,7 +106,7 @@ class Engine:
         """Take no more work, and stop what still runs after the grace. Safe to call from a signal handler."""
         grace = 0.0 if at_once or self.draining else self._settings.shutdown_grace
         self._stop_at = min(self._stop_at, time.monotonic() + grace)
-        self._loop.call_soon_threadsafe(self._loop.call_later, grace, self._stop_sessions)
+        self._loop.call_soon_threadsafe(self._stop_sessions_in, grace)
 
     def close(self) -> None:
         self._closed.set()
@@ -158,6 +159,10 @@ class Engine:
             return await session.run()
         finally:
             self._reporter.remove(session)
+
+    def _stop_sessions_in(self, grace: float) -> None:
+        log.event("draining", running=len(self._reporter.sessions), grace=timedelta(seconds=grace))
+        self._loop.call_later(grace, self._stop_sessions)
 
     def _stop_sessions(self) -> None:
         for session in self._reporter.sessions.values():

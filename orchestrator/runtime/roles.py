@@ -85,7 +85,7 @@ def flower(settings: Settings, host: str = FLOWER_HOST) -> Role:
         "--max_tasks=10000",
         "--tasks_columns=name,state,result,kwargs,started,runtime,worker,uuid",
         "--purge_offline_workers=600",
-        "--logging=warning",
+        "--logging=none",
         FLOWER_BASIC_AUTH=flower_login(settings),  # not an argument, which every user of the host could read
     )
 

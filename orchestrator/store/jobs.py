@@ -7,7 +7,7 @@ from orchestrator.config.job import Job
 from orchestrator.config.loader import Fleet
 from orchestrator.config.schedule import Schedule
 from orchestrator.core.records import new_id
-from orchestrator.core.slots import reschedule
+from orchestrator.core.slots import reschedule, unaccounted
 from orchestrator.store.client import Store, pairs
 
 
@@ -24,7 +24,7 @@ def apply(store: Store, fleet: Fleet) -> Changes:
     specs = {name: job.model_dump_json() for name, job in fleet.jobs.items()}
     while True:
         now, revision, *tables = store.call("catalog")
-        stored, lanes, due, paused = map(pairs, tables)
+        stored, lanes, due, paused, accounted = map(pairs, tables)
         differing = [name for name in stored | specs if stored.get(name) != specs.get(name)]
         edits = []
         for name in differing:
@@ -34,6 +34,8 @@ def apply(store: Store, fleet: Fleet) -> Changes:
             if before != after or (name in stored and not old):
                 pending = int(due.get(name) or paused.get(name) or 0) or None
                 gap, first = reschedule(before, after, pending, now, paused=name in paused)
+                if after and first:
+                    first = unaccounted(after, first, int(accounted.get(name, 0)))
                 edit |= {"rescheduled": True, "withdrawn": after is None, "due": first}
                 if gap:
                     edit |= {"gap": gap._asdict(), "gap_id": new_id()}

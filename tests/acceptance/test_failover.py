@@ -22,6 +22,7 @@ def agent(*backends, more=""):
         ([chunk(content="web1 is"), DONE], "network"),
         ([chunk(content="web1 is"), chunk("length"), DONE], "incomplete_answer"),
         ([chunk(content="web1"), event({"error": {"type": "overloaded_error"}})], "overloaded"),
+        ([event({"error": {"code": "insufficient_quota"}}).rstrip()], "billing"),
         (Status(200, {"error": {"code": 502, "message": "upstream"}}), "server_error"),
         (Status(307, {}, {"Location": "/elsewhere"}), "bad_request"),
     ],

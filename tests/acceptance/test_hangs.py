@@ -71,6 +71,7 @@ def test_a_scheduled_probe_whose_cli_hangs_in_a_tool_is_ended_at_the_bound(site,
     assert (run.state, story(run)) == ("succeeded", [("claude", "blocked_tool_call"), ("fallback", None)])
     assert run.attempts[0].detail == "tool shell outlasted its bound of 1.5s"
     assert run.attempts[0].pulse.tool_age >= 1.5
+    assert run.attempts[0].pulse.last_progress == "tool_start"
     assert asked.tool_results == [UNKNOWN]
     assert "active_tool=shell" in next(line for line in site.worker.log.splitlines() if f"{run.id}.1" in line)
 

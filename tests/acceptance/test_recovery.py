@@ -4,6 +4,7 @@ import threading
 
 from orchestrator.core.journal import UNKNOWN
 from orchestrator.store.client import Wakeup
+from tests.support import claude
 from tests.support.deployment import story
 from tests.support.provider import calls, keepalives, says
 from tests.support.waiting import alive, lines, pids, until
@@ -94,7 +95,7 @@ def test_on_term_a_worker_lets_a_run_finish_and_hands_a_longer_one_over(deploy, 
     running = pids(tmp_path / "pids", 2)
 
     leaving.terminate()
-    leaving.logged("Warm shutdown")
+    leaving.logged("draining running=2")
     (tmp_path / "go").touch()
     site.start("worker")
 
@@ -163,3 +164,33 @@ def test_a_redis_outage_longer_than_the_lease_loses_no_worker(deploy, provider):
     release.set()
 
     assert story(site.ended(run)) == [("m", None)]
+
+
+def test_a_cli_starts_no_tool_of_its_own_until_the_call_is_on_record(deploy, tmp_path):
+    site = deploy()
+    steps = [{"wait_for": "go"}, {"gate": "call"}, {"spawn": "echo ran > done"}, 600]
+    site.apply(claude.backend(tmp_path, *steps) + '[jobs.j]\nprompt = "x"\nbackends = ["claude"]')
+    (worker,) = site.start_all("worker")
+    run = site.begin("j")
+    site.when(run, lambda found: found.state == "running")
+
+    site.redis.crash()
+    (tmp_path / "go").touch()
+    until((tmp_path / "at-gate").exists)
+    worker.logged("store_unavailable")
+    assert lines(tmp_path / "done") == []
+    site.start_redis()
+
+    until(lambda: lines(tmp_path / "done"))
+    assert site.journal(run)[-1].call == "call"
+
+
+def test_a_key_that_is_added_to_dotenv_needs_no_restart(deploy, provider, tmp_path):
+    site = deploy()
+    site.apply(provider.model("m", says("done")) + 'api_key_env = "LATE_KEY"\n' + AGENT)
+    site.start_all("worker")
+    assert site.run("agent").reason == "auth"
+
+    (tmp_path / ".env").write_text("LATE_KEY=late")
+
+    assert site.run("agent").output == "done"

@@ -100,3 +100,9 @@ def test_fixed_tools_are_served_to_the_cli_alone_and_run_without_its_key(local, 
     assert "PATH=" in output
     assert "its-own" not in output
     assert trial.claim.journal[-1].output == output
+
+
+def test_half_a_character_in_a_tool_s_result_does_not_hide_the_result(local):
+    trial = local(tool_use("a", "cat"), tool_result("a", "cut \ud83d"), result("done"))
+    asyncio.run(trial.complete())
+    assert trial.claim.journal[2].output == "cut ?"

@@ -4,12 +4,15 @@ import json
 import shutil
 import signal
 import subprocess
+import time
 
 import pytest
 
 from tests.support.deployment import BIN
-from tests.support.provider import keepalives, says
-from tests.support.waiting import alive, pids
+from tests.support.provider import calls, chunk, keepalives, says, steadily
+from tests.support.waiting import alive, pids, until
+
+AGENT = '[jobs.j]\nprompt = "x"\nbackends = ["m"]\n'
 
 
 @pytest.fixture
@@ -83,3 +86,35 @@ def test_a_wheel_holds_every_file_that_the_packages_read(tmp_path, pytestconfig)
         return {path.relative_to(top) for path in found if "__pycache__" not in path.parts}
 
     assert files(tmp_path / "wheel") == files(root)
+
+
+def test_a_process_that_was_paused_does_not_blame_its_backend(here, provider, tmp_path):
+    here.write(provider.model("m", [*steadily(chunk(content="."), 3), *says("")]) + AGENT + "limits.idle = 1")
+    trying = here.start("try", "j")
+    request = provider.asked("m")
+
+    trying.freeze()
+    until(lambda: time.time() > request.at + 1.5)
+    trying.thaw()
+
+    assert trying.wait(30) == 0
+    assert len(provider.requests["m"]) == 1
+
+
+def test_secrets_that_a_tool_prints_are_neither_kept_nor_sent_on(here, provider, tmp_path):
+    (tmp_path / ".env").write_text("MINE=value-of-mine\nOTHER_TOKEN=value-of-other\nPLAIN=value-in-the-open\n")
+    model = provider.model("m", calls("shell", command="cat .env"), says("it is value-of-mine"))
+    here.write(model + 'api_key_env = "MINE"\n' + AGENT + 'tools = ["shell"]')
+
+    assert here.json("try", "j")["output"] == "it is ${MINE}"
+    assert provider.asked("m", 2).tool_results == [
+        "MINE=${MINE}\nOTHER_TOKEN=${OTHER_TOKEN}\nPLAIN=value-in-the-open\n"
+    ]
+
+
+def test_a_remote_endpoint_is_reached_through_the_proxy(here, provider):
+    here.env |= {"http_proxy": provider.url.removesuffix("/v1"), "no_proxy": ""}
+    here.write(provider.model("m", says("proxied")).replace(provider.url, "http://llm.invalid/v1") + AGENT)
+
+    assert here.json("try", "j")["output"] == "proxied"
+    assert provider.asked("m").headers["Host"] == "llm.invalid"

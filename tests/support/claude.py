@@ -41,12 +41,28 @@ def result(text, **fields):
     return {"type": "result", "subtype": "success", "is_error": False, "result": text} | fields
 
 
+def pass_gate(call):
+    """Asks the PreToolUse hook, as the real CLI does before each call."""
+    import urllib.request
+
+    hook = json.loads(sys.argv[sys.argv.index("--settings") + 1])["hooks"]["PreToolUse"][0]["hooks"][0]
+    intent = json.dumps({"tool_use_id": call, "tool_name": "Bash", "tool_input": {}}).encode()
+    headers = {name: os.path.expandvars(value) for name, value in hook["headers"].items()}
+    Path("at-gate").touch()
+    assert json.load(urllib.request.urlopen(urllib.request.Request(hook["url"], intent, headers))) == {}
+
+
 def play(steps):
     for step in steps:
         if isinstance(step, int | float):
             time.sleep(step)
         elif "spawn" in step:  # in a session of its own, as the real CLI does
             subprocess.Popen(step["spawn"], shell=True, start_new_session=True)
+        elif "wait_for" in step:
+            while not Path(step["wait_for"]).exists():
+                time.sleep(0.02)
+        elif "gate" in step:
+            pass_gate(step["gate"])
         elif "for_ever" in step:
             while True:
                 play([*step["for_ever"], 0.05])

@@ -93,7 +93,7 @@ class Deployment:
         done = subprocess.run(
             [BIN / "headway", *words], cwd=self.folder, env=self.env, capture_output=True, text=True, **options
         )
-        assert done.returncode == code, done.stdout + done.stderr
+        assert code in (None, done.returncode), done.stdout + done.stderr
         return done
 
     def json(self, *words, code=0):

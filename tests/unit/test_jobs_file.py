@@ -52,6 +52,9 @@ def load(tmp_path):
         (API + AGENT.replace('"api"', '"apy"'), 'jobs.j.backends: "apy" is not defined; did you mean "api"?'),
         (API + AGENT + "limits = { tools = { shell = 5 } }", "limits.tools.shell: is not a tool of this job"),
         (API + '[jobs.j]\nprompt_file = "absent.md"\nbackends = "api"', "absent.md cannot be read"),
+        (API + '[jobs.j]\nprompt_file = "~nobody-here/x"\nbackends = "api"', "cannot be read"),
+        ('[jobs.j]\ncommand = "cat <<E\\n{v}\\nE"\nfor_each.v = ["a b"]', "cannot be quoted beside a here-document"),
+        ('[tools.t]\ncommand = ["x", "{n}"]\nparameters.n.enum = [inf]', "must be a list of strings or numbers"),
         (API + "args = []", "backends.api.args: a backend of kind openai does not take this key"),
         (API.replace("https://", ""), "backends.api.base_url: must be a URL"),
         (API + AGENT + "limits = { soft = 60, hard = 30 }", "soft (1m, from the job) cannot be longer than hard"),
@@ -129,6 +132,7 @@ def test_limits_of_the_job_win_over_the_backend_s_and_those_over_defaults(load):
 
 def test_defaults_yield_to_what_the_user_set(load):
     assert resolve({"progress": 10}).idle == 10
+    assert resolve({"idle": 1200}).soft == 2400
     assert resolve({"tool": 7200}).hard == 14400
     assert load("[defaults.limits]\nsoft = 600\n" + COMMAND + "limits.hard = 15").jobs
     assert load('[lanes]\n"cron/big" = 500').lanes == {"cron": 500, "cron/big": 500}
@@ -144,7 +148,7 @@ def test_clocks_are_off_for_local_endpoints_and_commands_unless_set(load):
 
 @given(st.text("ab '\"\\$`;|&(){}*#~", min_size=1))
 def test_a_for_each_value_stays_text_in_a_shell_line(value):
-    script = fill_shell("""printf '%s\\n' {v} '{v}' "{v}" "$(printf %s '{v}')" \\'{v}""", {"v": value})
+    script = fill_shell("""# don't\nprintf '%s\\n' {v} '{v}' "{v}" "$(printf %s '{v}')" \\'{v}""", {"v": value})
     printed = subprocess.run(["/bin/sh", "-c", script], capture_output=True, text=True, check=True).stdout
     assert printed.splitlines() == [value] * 4 + ["'" + value]
 

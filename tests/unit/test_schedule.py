@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.config.schedule import Schedule, clean_cron, from_millis, to_millis
-from orchestrator.core.slots import MOST_SLOTS_AT_ONCE, Gap, Plan, first_slot, plan
+from orchestrator.core.slots import MOST_SLOTS_AT_ONCE, Gap, Plan, plan
 
 
 def millis(text):
@@ -64,12 +64,14 @@ MINUTELY = Schedule(every=60_000)
 
 
 def test_only_the_newest_due_slot_runs():
-    assert plan(MINUTELY, 60_000, 250_000, 300) == Plan(Gap("scheduler_down", 60_000, 180_000, 3), 240_000, 300_000)
+    assert plan(MINUTELY, 60_000, 250_000, 300) == Plan(
+        Gap("scheduler_down", 60_000, 180_000, 3), 240_000, 300_000, 240_000
+    )
 
 
 def test_a_slot_later_than_catch_up_does_not_run_but_one_on_time_always_does():
-    assert plan(MINUTELY, 60_000, 71_000, 10) == Plan(Gap("scheduler_down", 60_000, 60_000, 1), None, 120_000)
-    assert plan(MINUTELY, 60_000, 60_020, 0) == Plan(None, 60_000, 120_000)
+    assert plan(MINUTELY, 60_000, 71_000, 10) == Plan(Gap("scheduler_down", 60_000, 60_000, 1), None, 120_000, 60_000)
+    assert plan(MINUTELY, 60_000, 60_020, 0) == Plan(None, 60_000, 120_000, 60_000)
 
 
 def test_a_long_outage_is_counted_in_steps_and_no_old_slot_runs():
@@ -78,4 +80,4 @@ def test_a_long_outage_is_counted_in_steps_and_no_old_slot_runs():
 
 
 def test_a_new_schedule_never_repeats_a_slot_after_the_clock_stepped_back():
-    assert first_slot(MINUTELY, now=100_000, last_accounted=180_000) == 240_000
+    assert plan(MINUTELY, 120_000, 120_000, 300, accounted=180_000) == Plan(None, None, 240_000, 180_000)

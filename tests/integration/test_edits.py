@@ -1,0 +1,111 @@
+"""Edits of the jobs file, against real Redis, with beat's ticks placed by hand."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from orchestrator.runtime.beat import Beat
+from orchestrator.runtime.monitor import sweep
+from orchestrator.store import jobs, overview
+from orchestrator.store.attempts import Worker
+from tests.support.waiting import until
+
+JOB = '[jobs.j]\ncommand = "true"\noverlap = "allow"\n'
+
+
+@pytest.fixture
+def site(deploy):
+    made = deploy()
+    made.tick = Beat(made.store, 3600, lambda: None).fire_due
+    return made
+
+
+def fired(site):
+    return until(lambda: site.tick() is not None and site.history("j"), "a slot")
+
+
+def next_due(site):
+    return overview.read(site.store).jobs[0].next_due_at
+
+
+def test_a_slot_that_fires_in_the_middle_of_an_apply_does_not_fire_again(site, monkeypatch):
+    site.apply(JOB + "every = 1")
+    call = site.store.call
+
+    def beat_gets_in_first(script, **arguments):
+        if script == "apply":
+            fired(site)
+        return call(script, **arguments)
+
+    monkeypatch.setattr(site.store, "call", beat_gets_in_first)
+    site.apply(JOB + 'every = 1\ntimezone = "Asia/Tokyo"')
+    site.tick()
+
+    slots = [run.due_at for run in site.history("j") for _ in range(run.slots)]
+    assert len(slots) == len(set(slots)) > 0
+    assert next_due(site) > slots[-1]
+
+
+def test_spread_moves_the_coming_slot_and_brings_no_old_one_back(site):
+    once = JOB + f"at = {datetime.now(UTC).isoformat()}\n"
+    site.apply(once)
+    fired(site)
+    site.apply(once + 'spread = "1h"')
+    site.tick()
+    assert (len(site.history("j")), next_due(site)) == (1, None)
+
+    site.apply(JOB + 'every = "1d"\nspread = "3000d"')
+    spread, offset = next_due(site), jobs.live(site.store)["j"].schedule.offset
+    site.apply(JOB + 'every = "1d"')
+    assert (spread - next_due(site)).total_seconds() == offset / 1000
+
+
+def test_a_pause_outlasts_the_job_s_removal_and_its_slots_stay_on_record(site):
+    site.apply(JOB + 'every = "50ms"')
+    due = next_due(site)
+    jobs.set_paused(site.store, ["j"], True)
+    until(lambda: datetime.now(UTC) > due)
+
+    site.apply("")
+    site.apply(JOB + "every = 2")
+
+    assert overview.read(site.store).jobs[0].paused
+    assert [(run.state, run.reason, run.due_at) for run in site.history("j")] == [("skipped", "paused", due)]
+
+
+def test_correcting_a_queue_moves_the_run_that_waits_on_it(site):
+    site.apply(JOB + 'queue = "mistyped"')
+    run = site.begin("j")
+
+    site.apply(JOB)
+
+    worker = Worker(site.store, "w", lease=60)
+    assert site.store.client.llen("headway:celery:default") == 1
+    assert worker.claim(run, 1, "t", ["mistyped"]) is None
+    assert worker.claim(run, 1, "t", ["default"])
+
+
+def test_skips_are_trimmed_without_pushing_out_the_run_that_caused_them(site):
+    site.apply('jobs.j.command = "true"')
+    blocker, oldest_skip = site.begin("j"), site.begin("j")
+    site.cli("cancel", blocker)
+    site.begin("j")
+
+    for _ in range(1000):
+        site.begin("j")
+
+    assert site.get(blocker).state == "cancelled"
+    assert "there is no run" in site.cli("show", oldest_skip, code=2).stderr
+
+
+def test_a_record_that_cannot_be_read_frees_its_slot_and_can_be_replaced(site):
+    site.apply(JOB)
+    run = site.begin("j")
+    Worker(site.store, "w", lease=0).claim(run, 1, "t")
+    site.store.client.hset(f"headway:run:{run}", "spec", "{}")
+    site.store.client.hset("headway:jobs", "j", "{}")
+
+    until(lambda: sweep(site.store, 1) == [] and site.get(run).ended)
+    site.apply(JOB)
+
+    assert (site.get(run).reason, overview.read(site.store).lanes[0].used) == ("internal_error", 0)
