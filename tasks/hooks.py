@@ -27,21 +27,21 @@ def _job_queues() -> list[str]:
     return [queue for queue in app.amqp.queues.consume_from if queue != MONITOR_QUEUE]
 
 
+# Flower never sends the signal below, and a worker warns of running as root before it does.
+log.configure("flower" if "flower" in sys.argv else "celery", broker.settings.log_format)
+
+
 @signals.setup_logging.connect
 def configure_logging(loglevel: int | None, logfile: str | None, **_: object) -> None:
     role = "beat" if "beat" in sys.argv else "worker" if _job_queues() else "monitor"
     log.configure(role, broker.settings.log_format, libraries=loglevel or logging.WARNING, file=logfile)
 
 
-if "flower" in sys.argv:  # it sends no signal for this
-    log.configure("flower", broker.settings.log_format)
-
-
 @signals.celeryd_after_setup.connect
 def start_engine(sender: str, instance: Any, **_: object) -> None:
     global _engine
     # Celery writes its shutdown notices past the logger, which would break a stream of JSON lines.
-    setattr(sys.modules["celery.apps.worker"], "safe_say", lambda *_: None)  # noqa: B010
+    setattr(sys.modules["celery.apps.worker"], "safe_say", lambda said, *_: log.event("celery", said=said))  # noqa: B010
     if not issubclass(instance.pool_cls, TaskPool):
         sys.exit("error: Headway's workers need the threads pool; leave out --pool")
     if queues := _job_queues():
