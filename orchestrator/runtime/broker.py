@@ -59,6 +59,7 @@ class Broker:
                 task_id=session_id(run, attempt),
                 queue=queue,
                 shadow=job,  # Flower's name for the row, and a Prometheus label: never a run's id
+                argsrepr=f"#{attempt} {backend} in {lane}",
                 kwargsrepr=repr(attempt_labels(run, attempt, lane, backend)),
                 root_id=session_id(run, 1),  # Flower links a run's attempts by these; Celery makes no use of them
                 parent_id=session_id(run, attempt - 1) if attempt > 1 else None,
