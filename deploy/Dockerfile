@@ -12,7 +12,7 @@ COPY . /usr/src/headway
 RUN python -m venv /opt/headway \
     && /opt/headway/bin/pip install --no-cache-dir --constraint /usr/src/headway/constraints.txt /usr/src/headway
 
-# HEADWAY_HOME lies below the home folder because Headway must own it, and root owns a mounted volume.
+# Containers must not share HEADWAY_HOME: `headway health --live` would take one's process for another's.
 ENV PATH=/opt/headway/bin:$PATH \
     HOME=/home/headway \
     HEADWAY_HOME=/home/headway/.headway \
