@@ -38,7 +38,7 @@ def scheduled(site, provider, primary, limits, count):
     before = len(site.history("j"))
     site.apply(primary + provider.model("b", says("up")) + job)
     until(lambda: len(provider.requests["b"]) >= count, timeout=count * 5)
-    site.apply("")
+    site.apply("[jobs]")
     runs = [site.ended(run.id) for run in site.history("j")[before:]]
     runs = [run for run in runs if run.attempts]
     assert all(run.state == "succeeded" for run in runs)

@@ -61,7 +61,8 @@ class LiveRow:
             began = _clock(taken - (pulse.tool_age or 0))
             result = f"in {one_line(pulse.tool, 60)} since {began}, bound {show_duration(pulse.tool_bound or 0)}"
         elif time.time() - progress_at > QUIET_AFTER:
-            result = f"no progress since {_clock(progress_at)}"
+            lacking = "running; no output" if self._claim.job.command else "no progress"  # a command may be silent
+            result = f"{lacking} since {_clock(progress_at)}"
         else:
             result = f"working: {pulse.last_progress} at {_clock(progress_at)}"
         self._show(result, _labels(self._claim, pulse, taken) | {"ends_by": _clock(taken + report.due_in)})

@@ -54,7 +54,7 @@ def site(shared_site, tmp_path):
     shared_site.folder = tmp_path
     (tmp_path / ".env").write_text(f"HEADWAY_HOME={shared_site.settings.home}\n")
     yield shared_site
-    shared_site.apply("")
+    shared_site.apply("[jobs]")
     left = [run.id for run in runs.newest(shared_site.store, 1000) if not run.ended]
     for run in left:
         runs.cancel(shared_site.store, run)

@@ -9,6 +9,7 @@ from orchestrator.cli import timeline
 from orchestrator.cli.render import clock, line, state, table
 from orchestrator.config.durations import show_duration
 from orchestrator.core.journal import AnyEntry
+from orchestrator.core.reasons import Reason
 from orchestrator.core.records import Attempt, Run
 from orchestrator.core.text import one_line
 
@@ -33,9 +34,9 @@ def note(run: Run) -> str:
         return f"attempt {run.attempts[-1].number} on {run.attempts[-1].backend}, {activity(run.attempts[-1])}"
     if run.slots > 1 and run.last_due_at:
         return f"{run.reason}: {run.slots:,} slots, to {clock(run.last_due_at)}"
-    if run.reason:
+    if run.reason and run.reason is not Reason.CANCELLED:
         return run.reason + (f": {one_line(run.detail, 600)}" if run.detail else "")
-    faults = [str(attempt.reason) for attempt in run.attempts if attempt.reason]
+    faults = [str(attempt.reason) for attempt in run.attempts if attempt.reason not in (None, Reason.CANCELLED)]
     return f"after {', '.join(faults)}" if faults else ""
 
 

@@ -1,6 +1,8 @@
 """Reading the jobs file: all of it, or an error that names each mistake."""
 
+import re
 import tomllib
+import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -25,6 +27,7 @@ MOST_PROBLEMS_SHOWN = 20
 class Fleet:
     jobs: dict[str, Job]
     lanes: dict[str, int]
+    blank: bool = False  # the file holds nothing at all, as after an export that failed
 
     def job(self, name: str) -> Job:
         if name not in self.jobs:
@@ -56,9 +59,9 @@ def load_fleet(path: Path, opening: Callable[[Path], object] = lambda path: None
     if not path.exists():
         raise BadInput(f"{path} does not exist; write one with `headway init`, or set HEADWAY_CONFIG")
     try:
-        document = tomllib.loads(read_text(path, LARGEST_FILE))
+        document = tomllib.loads(text := read_text(path, LARGEST_FILE))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise BadInput(f"{path}: not valid TOML: {error}") from None
+        raise BadInput(f"{path}: not valid TOML: {error}{_odd_character(text, str(error))}") from None
     except ValueError as error:
         raise BadInput(f"{path} {error}") from None
     try:
@@ -90,7 +93,16 @@ def load_fleet(path: Path, opening: Callable[[Path], object] = lambda path: None
     if problems:
         raise _refusal(path, problems)
     nested = [slots for lane, slots in file.lanes.items() if lane.startswith(f"{DEFAULT_LANE}/")]
-    return Fleet(jobs, {DEFAULT_LANE: max([DEFAULT_SLOTS, *nested])} | file.lanes)
+    return Fleet(jobs, {DEFAULT_LANE: max([DEFAULT_SLOTS, *nested])} | file.lanes, blank=not text.strip())
+
+
+def _odd_character(text: str, message: str) -> str:
+    """Curly quotes and no-break spaces come with text from web pages, and look like the right thing."""
+    if place := re.search(r"line (\d+), column (\d+)", message):
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not found.isascii():
+            return f"; there is a {unicodedata.name(found, 'strange character').lower()} there, so retype it"
+    return ""
 
 
 def _origin(place: Place, job: str, file: FileTable) -> Place:

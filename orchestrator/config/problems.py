@@ -16,7 +16,7 @@ _WANTED = {
     "string_type": 'text in quotes, such as "this"',
     "bool_type": "true or false",
     "bool_parsing": "true or false",
-    "int_type": "a whole number",
+    "int_type": "a whole number, without quotes",
     "int_parsing": "a whole number",
     "int_from_float": "a whole number",
     "list_type": 'a list, such as ["a", "b"]',

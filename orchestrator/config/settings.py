@@ -3,11 +3,13 @@
 import hashlib
 import os
 import re
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 from urllib.parse import quote
 
 from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
@@ -39,7 +41,7 @@ class Settings(BaseSettings):
     flower_auth: SecretStr | None = None
     lease: Annotated[Duration, Field(ge=0.5)] = 10.0
     monitor_interval: Annotated[Duration, Field(ge=0.05)] = 1.0
-    shutdown_grace: DurationOrZero = 5.0
+    shutdown_grace: DurationOrZero = 20.0
     metrics_port: Port | None = None
     metrics_host: str = "127.0.0.1"
     deadman_url: SecretStr | None = None
@@ -101,9 +103,25 @@ class Settings(BaseSettings):
         return parse_redis_url(self.redis_url.get_secret_value())
 
 
-def load_settings(**overrides: Any) -> Settings:
+def _check_env_file() -> None:
+    """A line that is skipped, or a setting that is misspelt, would quietly leave the default in force."""
+    known = {f"headway_{name}" for name in Settings.model_fields}
+    with ENV_FILE.open(encoding=ENCODING) as file:
+        for binding in parse_stream(file):
+            text, name = binding.original.string, (binding.key or "").lower()
+            blank_before = text.removesuffix(text.lstrip()).count("\n")
+            where = f"{ENV_FILE}, line {binding.original.line + blank_before}"
+            if binding.error:
+                raise BadInput(f"{where}: cannot be read; write NAME=value, and close any quote")
+            if name.startswith("headway_") and name not in known and (meant := get_close_matches(name, known, 1, 0.85)):
+                raise BadInput(f"{where}: {binding.key} is not a setting; did you mean {meant[0].upper()}?")
+
+
+def load_settings() -> Settings:
     try:
-        return Settings(**overrides)
+        if ENV_FILE.is_file():
+            _check_env_file()
+        return Settings()
     except ValidationError as error:
         lines = [f"HEADWAY_{str(place[0]).upper()}: {message}" for place, message in explain(error)]
         raise BadInput("\n".join(lines)) from None

@@ -28,6 +28,4 @@ class FleetWatch:
     def changed(self) -> bool:
         """True once a change has stood still between two calls: a file that is half written can be valid."""
         before, self._last_seen = self._last_seen, {file: stamp(file) for file in self._loaded}
-        jobs_file = self._last_seen.get(self._path)
-        truncated = jobs_file is not None and jobs_file[1] == 0  # as by `generator > headway.toml`, for a while
-        return before == self._last_seen != self._loaded and not truncated
+        return before == self._last_seen != self._loaded

@@ -4,10 +4,12 @@ import fcntl
 import logging
 import signal
 import socket
+import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 from math import inf
 from typing import IO, Any
 
@@ -24,6 +26,7 @@ from orchestrator.store.client import Unavailable
 from orchestrator.tools.process import STOPPING
 
 ROUND = 0.2
+GRACE = 5.0  # for running jobs, unless HEADWAY_SHUTDOWN_GRACE is set: someone is waiting at a terminal
 LOCK_PATIENCE = 2.0  # the server of an `up` that was killed may still be closing its files
 START_PATIENCE = 30.0
 
@@ -151,10 +154,16 @@ class Stack:
 
     def _stop(self) -> None:
         self._stopping = True
-        log.event("stopping")
+        chosen = "shutdown_grace" in self._settings.model_fields_set
+        grace = self._settings.shutdown_grace if chosen else GRACE
+        log.event("stopping", grace=timedelta(seconds=grace), hint="Ctrl-C again ends running jobs at once")
         for child in self._children:
             child.ask_to_end()
-        until = time.monotonic() + self._settings.shutdown_grace + 2 * STOPPING
+        for worker in self._children[:1]:
+            with suppress(subprocess.TimeoutExpired):
+                worker.process.wait(max(grace, 0.5))
+            worker.ask_to_end()  # a second signal ends the worker's own grace
+        until = time.monotonic() + 2 * STOPPING
         for child in self._children:
             child.wait(until)
         if self._redis:  # last, so that workers can record how their attempts ended

@@ -8,6 +8,7 @@ from orchestrator.config.loader import Fleet
 from orchestrator.config.schedule import Schedule
 from orchestrator.core.records import new_id
 from orchestrator.core.slots import reschedule, unaccounted
+from orchestrator.errors import BadInput
 from orchestrator.store.client import Store, pairs
 
 
@@ -25,6 +26,8 @@ def apply(store: Store, fleet: Fleet) -> Changes:
     while True:
         now, revision, *tables = store.call("catalog")
         stored, lanes, due, paused, accounted = map(pairs, tables)
+        if fleet.blank and stored:
+            raise BadInput("the jobs file is empty, and was not applied; to remove every job, write [jobs] in it")
         differing = [name for name in stored | specs if stored.get(name) != specs.get(name)]
         edits = []
         for name in differing:

@@ -136,7 +136,7 @@ def test_a_one_off_fires_once_whatever_happens_to_the_file(site, tmp_path):
     site.apply(once)
     succeeded(site, 1, "once")
 
-    for text in (once + "retries = 1", once + "enabled = false", "", once + ticker(200)):
+    for text in (once + "retries = 1", once + "enabled = false", "[jobs]", once + ticker(200)):
         site.apply(text)
     succeeded(site, 2)
 

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from orchestrator.errors import BadInput
 from orchestrator.runtime.beat import Beat
 from orchestrator.runtime.monitor import sweep
 from orchestrator.store import jobs, overview
@@ -66,7 +67,9 @@ def test_a_pause_outlasts_the_job_s_removal_and_its_slots_stay_on_record(site):
     jobs.set_paused(site.store, ["j"], True)
     until(lambda: datetime.now(UTC) > due)
 
-    site.apply("")
+    with pytest.raises(BadInput, match="is empty"):
+        site.apply("")
+    site.apply("[jobs]")
     site.apply(JOB + "every = 2")
 
     assert overview.read(site.store).jobs[0].paused

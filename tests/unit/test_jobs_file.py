@@ -48,6 +48,7 @@ def load(tmp_path):
         ("[jobs.j]\nevery = 5", "jobs.j: has nothing to do"),
         ("[jobs.j]\ncommand = []", "jobs.j.command: must be a shell line"),
         ("[jobs.j\n", "not valid TOML: Expected ']' at the end of a table declaration (at line 1"),
+        (COMMAND + "every =\xa05", "there is a no-break space there"),
         (COMMAND.encode("utf-16"), "is not UTF-8 text"),
         (API + AGENT.replace('"api"', '"apy"'), 'jobs.j.backends: "apy" is not defined; did you mean "api"?'),
         (API + AGENT + "limits = { tools = { shell = 5 } }", "limits.tools.shell: is not a tool of this job"),

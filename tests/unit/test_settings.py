@@ -35,3 +35,13 @@ def test_a_bad_setting_is_named_without_its_password(monkeypatch, name, value, m
 
 def test_a_bare_tls_url_verifies_the_certificate():
     assert parse_redis_url("rediss://host").tls == {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("HEADWAY_REDIS_ULR=x", "did you mean HEADWAY_REDIS_URL"), ('HEADWAY_LEASE="5s', "cannot be read")],
+)
+def test_a_line_of_dotenv_that_would_have_no_effect_is_refused(tmp_path, line, message):
+    (tmp_path / ".env").write_text(f"A=1\n\n{line}\n")
+    with pytest.raises(BadInput, match=f".env, line 3: .*{message}"):
+        load_settings()
