@@ -33,6 +33,8 @@ def attempt(run: str, number: int) -> str:
     row.settle()
     if decision.state is State.CANCELLED:
         raise Terminated("cancelled")
+    if decision.state is State.SKIPPED:
+        return f"skipped: {claim.attempt.detail}"
     if outcome.failure:
         raise AttemptFailed(flower_view.verdict(claim))
     return one_line(outcome.output or "", 300)

@@ -89,3 +89,20 @@ def show_lost(claim: Claim) -> None:
     """The monitor has ended this attempt. Its worker never will, so the row would stay STARTED."""
     said = verdict(claim)
     _send("task-failed", claim, exception=said, result=said, kwargs=repr(_final_labels(claim)))
+
+
+def show_child(claim: Claim, ended: bool) -> None:
+    """A child's attempt runs inside its parent's task, so its row is made of events sent by hand."""
+    attempt, labels = claim.attempt, repr(_final_labels(claim))
+    if not ended:
+        _send(
+            "task-received",
+            claim,
+            args=f"#{attempt.number} {attempt.backend}, for run {claim.run.parent}",
+            kwargs=labels,
+        )
+        _send("task-started", claim)
+    elif attempt.reason:
+        show_lost(claim)
+    else:
+        _send("task-succeeded", claim, result="given to its parent", runtime=attempt.worked, kwargs=labels)

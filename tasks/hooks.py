@@ -9,6 +9,7 @@ from celery.concurrency.thread import TaskPool
 
 from orchestrator.config.schema import MONITOR_QUEUE
 from orchestrator.runtime import endpoint, liveness, log
+from tasks import flower_view
 from tasks.celery_app import app, broker
 from tasks.consumer import Consumer
 
@@ -47,7 +48,7 @@ def start_engine(sender: str, instance: Any, **_: object) -> None:
     if queues := _job_queues():
         from orchestrator.runtime.engine import Engine  # beat, the monitor and Flower are lighter without it
 
-        _engine = Engine(broker.settings, broker.store, sender, queues, instance.concurrency)
+        _engine = Engine(broker.settings, broker.store, sender, queues, instance.concurrency, flower_view.show_child)
         _engine.start()
         liveness.keep(broker.settings, "worker", lambda: Consumer.turning() and engine().responds())
     if MONITOR_QUEUE in app.amqp.queues.consume_from:

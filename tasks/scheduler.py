@@ -16,7 +16,7 @@ class Scheduler(beat.Scheduler):
     @cached_property
     def _beat(self) -> Beat:
         """Made at the first tick: Celery also builds a scheduler just to describe it."""
-        made = Beat(broker.store, broker.settings.monitor_interval, broker.send_monitor)
+        made = Beat(broker)
         liveness.keep(broker.settings, "beat", lambda: time.monotonic() - made.ticked < STUCK_AFTER)
         endpoint.serve(broker)
         log.event("ready")

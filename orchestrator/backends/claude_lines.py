@@ -11,6 +11,7 @@ from orchestrator.backends.faults import classify
 from orchestrator.backends.framing import Lines, decode
 from orchestrator.backends.tool_server import SERVER_NAME
 from orchestrator.config.schema import SHELL
+from orchestrator.core.budget import Usage
 from orchestrator.core.journal import Reply, ToolCall, ToolEnd, ToolStart, call_ids
 from orchestrator.core.reasons import Failure, Reason
 from orchestrator.core.records import new_id
@@ -133,7 +134,7 @@ class Reader:
     def _announced(self, line: _Line, message: str | None, block: _Block) -> None:
         if (message := message or new_id()) not in self._messages:
             self._context.turns_left()
-            self._context.count(turns=1)
+            self._context.turn_made()
             self._messages.add(message)
         if block.type == "text" and block.text:
             self._watch.saw(Event.CONTENT)
@@ -179,7 +180,7 @@ class Reader:
         if (result := self._result) is None:
             return None
         read = _tokens(result.usage, "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-        self._context.count(input_tokens=read, output_tokens=_tokens(result.usage, "output_tokens"))
+        self._context.spend(Usage(read, _tokens(result.usage, "output_tokens")))
         text = result.result or " ".join(map(str, result.errors or ()))
         if result.subtype == "error_max_turns":
             raise Failure(Reason.TURN_LIMIT, f"the run made its {self._watch.limits.turns} model calls")

@@ -5,11 +5,14 @@ from typing import Protocol
 
 import aiohttp
 
-from orchestrator.config.job import Backend, Job
+from orchestrator.config.backend import Backend
+from orchestrator.config.job import Job
+from orchestrator.core.budget import Usage
 from orchestrator.core.journal import AnyEntry, ToolCall, ToolEnd
 from orchestrator.core.watchdog import Watchdog
 from orchestrator.tools.environment import Environment
 from orchestrator.tools.process import Processes
+from orchestrator.tools.toolbox import Description
 
 TOOL_OUTPUT = 32 * 2**10  # bytes of one tool's output that the model and the journal get
 
@@ -17,6 +20,7 @@ TOOL_OUTPUT = 32 * 2**10  # bytes of one tool's output that the model and the jo
 class Context(Protocol):
     job: Job
     backend: Backend
+    prompt: str  # the job's, with this run's values filled in
     watch: Watchdog
     environment: Environment
     processes: Processes
@@ -32,6 +36,9 @@ class Context(Protocol):
     async def confirm(self) -> None:
         """Wait until the journal is stored. Raises Failure if the attempt is no longer ours to work on."""
 
+    async def tools(self) -> list[Description]:
+        """The job's tools, `shell` included. The first call connects to its MCP servers. Raises Failure."""
+
     async def call_tool(self, call: ToolCall) -> ToolEnd:
         """Run one of the job's tools under its bound. Its start is stored before, and its end after."""
 
@@ -41,6 +48,15 @@ class Context(Protocol):
     def printed(self) -> str: ...
 
     def turns_left(self) -> int:
-        """How many model calls the run may still make. Raises Failure if none."""
+        """Call before each model call: how many are left. Raises Failure if none is, or if a budget is spent."""
 
-    def count(self, *, turns: int = 0, input_tokens: int = 0, output_tokens: int = 0) -> None: ...
+    def turn_made(self) -> None: ...
+
+    def spend(self, usage: Usage) -> None:
+        """Add what one model call used, even if it failed. Call it with no tokens if a finished call reported none."""
+
+    def settle_cost(self, total: float) -> None:
+        """A CLI's own word on what this whole attempt has cost, which replaces the sum so far."""
+
+    def cost_left(self) -> float | None:
+        """How much the tightest cost budget still allows, if there is one."""

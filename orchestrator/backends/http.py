@@ -35,7 +35,7 @@ def is_local(url: str) -> bool:
         return host == "localhost" or host.endswith((".local", ".localhost"))
 
 
-def _proxy_for(url: str, variables: Mapping[str, str]) -> str | None:
+def proxy_for(url: str, variables: Mapping[str, str]) -> str | None:
     """By the usual variables. A local endpoint is always reached directly."""
     parts = urlsplit(url)
     proxy, exempt = (
@@ -57,7 +57,7 @@ async def post(
             url,
             data=msgspec.json.encode(body),
             headers=headers,
-            proxy=_proxy_for(url, context.environment.variables),
+            proxy=proxy_for(url, context.environment.variables),
             allow_redirects=False,  # a redirect could carry the prompt to another host
         )
         async with request as response:

@@ -11,10 +11,10 @@ from orchestrator.backends import http
 from orchestrator.backends.context import Context
 from orchestrator.backends.framing import LONGEST_LINE, ServerSentEvents
 from orchestrator.backends.openai_chunks import Assembler
+from orchestrator.core.budget import Usage
 from orchestrator.core.journal import Reply, ToolCall, call_ids, exchanges
 from orchestrator.core.reasons import Failure, Reason
 from orchestrator.core.watchdog import Event, Watchdog
-from orchestrator.tools import toolbox
 
 USAGE_GRACE = 1.0  # the token counts follow the finish reason, unless the server just leaves the stream open
 
@@ -41,7 +41,7 @@ async def _ask(context: Context) -> Reply:
         "stream": True,
         "stream_options": {"include_usage": True},
     }
-    if tools := toolbox.describe(context.job):
+    if tools := await context.tools():
         body["tools"] = [{"type": "function", "function": tool._asdict()} for tool in tools]
 
     assembler = Assembler(context.watch)
@@ -56,8 +56,9 @@ async def _ask(context: Context) -> Reply:
         context.print(assembler.text.encode())
         raise
     finally:
-        context.count(input_tokens=assembler.input_tokens, output_tokens=assembler.output_tokens)
-    context.count(turns=1)
+        if assembler.finish_reason or assembler.input_tokens or assembler.output_tokens:
+            context.spend(Usage(assembler.input_tokens, assembler.output_tokens))
+    context.turn_made()
     return reply
 
 
@@ -93,7 +94,7 @@ async def _read_whole(response: aiohttp.ClientResponse, assembler: Assembler, wa
 
 
 def _messages(context: Context) -> list[dict[str, Any]]:
-    messages: list[dict[str, Any]] = [{"role": "user", "content": context.job.prompt}]
+    messages: list[dict[str, Any]] = [{"role": "user", "content": context.prompt}]
     for reply, results in exchanges(context.journal):
         own = reply.backend == context.backend.name
         calls = [_tool_call(call) | (call.echo if own else {}) for call in reply.calls]

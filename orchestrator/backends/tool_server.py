@@ -17,10 +17,10 @@ from msgspec import Struct
 
 from orchestrator.backends.context import Context
 from orchestrator.backends.framing import LONGEST_LINE, decode
+from orchestrator.config.schema import SHELL
 from orchestrator.core.journal import Reply, ToolCall
 from orchestrator.core.reasons import Failure
 from orchestrator.core.records import new_id
-from orchestrator.tools import toolbox
 
 SERVER_NAME = "headway"
 _PROTOCOL = "2025-06-18"
@@ -102,7 +102,6 @@ async def _serve_mcp(context: Context, request: _Request) -> web.Response:
 
 
 async def _answer(context: Context, request: _Request) -> dict[str, Any] | None:
-    job = context.job
     match request.method:
         case "initialize":
             about = {"name": SERVER_NAME, "version": "1"}
@@ -110,7 +109,7 @@ async def _answer(context: Context, request: _Request) -> dict[str, Any] | None:
         case "ping":
             return {}
         case "tools/list":
-            fixed = [tool for tool in toolbox.describe(job) if tool.name in job.tools]
+            fixed = [tool for tool in await context.tools() if tool.name != SHELL]
             return {
                 "tools": [{"name": t.name, "description": t.description, "inputSchema": t.parameters} for t in fixed]
             }

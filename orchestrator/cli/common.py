@@ -65,5 +65,5 @@ def print_json(value: object, indent: int | None = 2) -> None:
 
 
 def exit_for(run: "Run") -> None:
-    if run.ended and run.state != "succeeded":
+    if run.ended and run.state != "succeeded" and run.reason != "only_if":
         raise click.exceptions.Exit(1)

@@ -65,14 +65,14 @@ def try_(job: str, as_json: bool) -> None:
     """Run a job once, here, with full supervision. Needs no Redis."""
     from orchestrator.cli import progress
     from orchestrator.runtime import log
-    from orchestrator.runtime.local import LocalRun
+    from orchestrator.runtime.local import perform
 
     log.configure("try", common.settings().log_format, level=logging.WARNING)
-    local = LocalRun(common.fleet().job(job))
+    found = common.fleet().job(job)
     with progress.display() as update:
-        run = local.perform(update)
-    print_run(run, lambda: local.claim.journal, as_json)
-    common.exit_for(run)
+        local = perform(found, update)
+    print_run(local.run, lambda: local.journal, as_json)
+    common.exit_for(local.run)
 
 
 @click.command("run")

@@ -11,11 +11,13 @@ from zoneinfo import ZoneInfo
 
 from tzlocal import get_localzone_name
 
-from orchestrator.config.job import COMMAND, Backend, Job
+from orchestrator.config.backend import COMMAND, EXECUTABLES, REPORTS_COST, Backend
+from orchestrator.config.job import Job
 from orchestrator.config.limits import combine
 from orchestrator.config.problems import Problem
+from orchestrator.config.results import BudgetTable
 from orchestrator.config.schedule import Schedule, to_millis
-from orchestrator.config.schema import DEFAULT_LANE, EXECUTABLES, MONITOR_QUEUE, QUEUE_NAME, SHELL, FileTable, JobTable
+from orchestrator.config.schema import DEFAULT_LANE, MONITOR_QUEUE, QUEUE_NAME, SHELL, FileTable, JobTable
 from orchestrator.config.templates import fill, fill_shell
 from orchestrator.errors import suggest
 
@@ -26,13 +28,22 @@ _WHEN = ("cron", "every", "at")
 _WHAT = ("command", "prompt", "prompt_file")
 
 
-def assemble(name: str, file: FileTable, folder: Path, read_prompt: Callable[[Path], str]) -> Iterator[Job]:
-    """One job, or one for each combination of its `for_each` values. Raises Problem."""
+def assemble(
+    name: str, file: FileTable, folder: Path, read_prompt: Callable[[Path], str]
+) -> Iterator[tuple[Job, list[str]]]:
+    """One job, or one for each combination of its `for_each` values. Raises Problem.
+
+    With each come the names of the jobs that it lists as tools, which may not have been assembled yet.
+    """
     own = file.jobs[name]
     table = _with_defaults(own, file.defaults)
     _check_work(table, own, file)
     backends = tuple(_backends(table, own, file))
     tools = [] if table.command else table.tools
+    recipients = [name for route in (table.deliver, table.alert) if route for name in route.to]
+    budget = BudgetTable() if table.command else table.budget
+    fleet_budget = BudgetTable() if table.command else file.budget
+    _check_prices(backends, budget, fleet_budget)
     for values in _combinations(table):
         full_name = "/".join([name, *values.values()])
         prompt = table.prompt or ""
@@ -41,24 +52,39 @@ def assemble(name: str, file: FileTable, folder: Path, read_prompt: Callable[[Pa
         if not table.command and not prompt.strip():
             raise Problem("prompt_file" if table.prompt_file else "prompt", "is empty; say what to do")
         workdir = fill(table.workdir, values)
-        yield Job(
+        lane = _lane(fill(table.lane, values), file)
+        expect, literal = table.expect, {key: re.escape(value) for key, value in values.items()}
+        job = Job(
+            description=table.description and fill(table.description, values),
             name=full_name,
             enabled=table.enabled,
             schedule=_schedule(full_name, table, file),
             overlap=table.overlap,
             catch_up=table.catch_up,
-            lane=_lane(fill(table.lane, values), file),
+            lane=lane,
+            lanes=lane,
             queue=_queue(fill(table.queue, values)),
             folder=str(folder),
             workdir=workdir if workdir.startswith("~") else str(folder / workdir),  # ~ is the worker's home
             env={key: fill(value, values) for key, value in table.env.items()},
-            command=_argv(table.command, values),
+            command=_argv("command", table.command, values),
             prompt=fill(prompt, values),
             shell=SHELL in tools,
-            tools={tool: file.tools[tool] for tool in tools if tool != SHELL},
+            tools={tool: file.tools[tool] for tool in tools if tool in file.tools},
+            mcp={server: file.mcp[server] for server in tools if server in file.mcp},
+            children={},
             backends=backends,
             failover=table.failover,
+            only_if=_argv("only_if", table.only_if, values),
+            expect_pattern=fill(expect.pattern, literal) if expect and expect.pattern else None,
+            expect_command=_argv("expect", expect.command if expect else None, values),
+            deliver=table.deliver,
+            alert=table.alert,
+            notify={recipient: file.notify[recipient] for recipient in recipients},
+            budget=budget,
+            fleet_budget=fleet_budget,
         )
+        yield job, [fill(tool, values) for tool in tools if tool not in (SHELL, *job.tools, *job.mcp)]
 
 
 def _with_defaults(own: JobTable, defaults: JobTable) -> JobTable:
@@ -69,32 +95,51 @@ def _with_defaults(own: JobTable, defaults: JobTable) -> JobTable:
         found = [key for key in group if key in inherited | own.model_fields_set]
         if len(found) > 1:
             raise Problem(found[1], f"cannot be set together with {found[0]}; keep one")
-    return own.model_copy(update={key: getattr(defaults, key) for key in inherited} | {"env": defaults.env | own.env})
+    merged = {
+        "env": defaults.env | own.env,
+        "budget": defaults.budget.model_copy(update=own.budget.model_dump(exclude_unset=True)),
+    }
+    return own.model_copy(update={key: getattr(defaults, key) for key in inherited} | merged)
 
 
 def _check_work(table: JobTable, own: JobTable, file: FileTable) -> None:
+    for key, route in (("deliver", table.deliver), ("alert", table.alert)):
+        _check_names(key, route.to if route else [], file.notify, "notify")
     if table.command:
-        for key in sorted(own.model_fields_set & {"backends", "tools"}):
+        for key in sorted(own.model_fields_set & {"backends", "tools", "budget"}):
             raise Problem(key, "a command job uses no model; remove this key, or write a prompt instead")
         return
     if table.prompt is None and table.prompt_file is None:
         raise Problem((), "has nothing to do; add command, prompt or prompt_file")
     if not table.backends:
         raise Problem("backends", 'an agent job needs a backend; add backends = ["NAME"] and [backends.NAME]')
-    _check_names("backends", table.backends, file.backends)
-    _check_names("tools", table.tools, {SHELL, *file.tools})
-    if all(file.backends[name].kind == "openai" for name in table.backends):  # a CLI has tools of its own
-        for tool in own.limits.tools.keys() - set(table.tools):
-            raise Problem(("limits", "tools", tool), f"is not a tool of this job; {suggest(tool, table.tools)}")
+    _check_names("backends", table.backends, file.backends, "backends")
+    tools = [tool.partition("/")[0] if tool.partition("/")[0] in file.jobs else tool for tool in table.tools]
+    _check_names("tools", list(dict.fromkeys(tools)), {SHELL, *file.tools, *file.mcp, *file.jobs}, "tools")
+    if not any(file.backends[name].kind in EXECUTABLES for name in table.backends):  # a CLI has tools of its own
+        for tool in own.limits.tools:
+            if not {tool, tool.partition("__")[0]} & {*tools, *table.tools, "only_if", "expect"}:
+                raise Problem(("limits", "tools", tool), f"is not a tool of this job; {suggest(tool, table.tools)}")
 
 
-def _check_names(key: str, names: list[str], defined: Collection[str]) -> None:
+def _check_names(key: str, names: list[str], defined: Collection[str], section: str) -> None:
     for name in names:
         if name not in defined:
-            hint = suggest(name, defined, otherwise=f"add [{key}.{name}]")
+            hint = suggest(name, defined, otherwise=f"add [{section}.{name}]")
             raise Problem(key, f'"{name}" is not defined; {hint}')
         if names.count(name) > 1:
             raise Problem(key, f'"{name}" is listed twice; remove one')
+
+
+def _check_prices(backends: tuple[Backend, ...], *budgets: BudgetTable) -> None:
+    if any(budget.cost_per_run or budget.cost_per_day for budget in budgets):
+        for backend in backends:
+            if backend.price is None and backend.kind not in REPORTS_COST:
+                raise Problem(
+                    "backends",
+                    f"a cost budget cannot hold while {backend.name} has no price; add price = "
+                    f"{{ input = 3.0, output = 15.0 }}, for a million tokens, to [backends.{backend.name}]",
+                )
 
 
 def _backends(table: JobTable, own: JobTable, file: FileTable) -> Iterator[Backend]:
@@ -104,13 +149,8 @@ def _backends(table: JobTable, own: JobTable, file: FileTable) -> Iterator[Backe
         return
     for name in table.backends:
         backend = file.backends[name]
-        yield Backend(
-            name=name,
-            retries=int(name == table.backends[-1]) if table.retries is None else table.retries,
-            limits=combine([mine, (f"[backends.{name}]", backend.limits), defaults]),
-            executable=backend.executable or EXECUTABLES.get(backend.kind),
-            **backend.model_dump(exclude={"limits", "executable"}),
-        )
+        retries = int(name == table.backends[-1]) if table.retries is None else table.retries
+        yield backend.step(name, retries, combine([mine, (f"[backends.{name}]", backend.limits), defaults]))
 
 
 def _combinations(table: JobTable) -> Iterator[dict[str, str]]:
@@ -123,12 +163,12 @@ def _combinations(table: JobTable) -> Iterator[dict[str, str]]:
         yield dict(zip(table.for_each, combination, strict=True))
 
 
-def _argv(command: str | list[str] | None, values: dict[str, str]) -> tuple[str, ...]:
+def _argv(key: str, command: str | list[str] | None, values: dict[str, str]) -> tuple[str, ...]:
     if isinstance(command, str):
         try:
             return ("/bin/sh", "-c", fill_shell(command, values))
         except ValueError as error:
-            raise Problem("command", str(error)) from None
+            raise Problem(key, str(error)) from None
     return tuple(fill(word, values) for word in command or ())
 
 

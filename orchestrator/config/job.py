@@ -2,35 +2,22 @@
 
 from pydantic import BaseModel
 
-from orchestrator.config.limits import Chosen
+from orchestrator.config.backend import Backend
+from orchestrator.config.results import AlertTable, BudgetTable, DeliverTable, NotifyTable
 from orchestrator.config.schedule import Schedule
-from orchestrator.config.schema import Failover, Overlap, ToolTable
-
-COMMAND = "command"
-
-
-class Backend(BaseModel, frozen=True, defer_build=True):
-    """One step of a job's failover order. A command job has a single one, of kind `command`."""
-
-    name: str
-    kind: str
-    retries: int
-    limits: Chosen
-    model: str | None = None
-    base_url: str | None = None
-    api_key_env: str | None = None
-    executable: str | None = None
-    args: tuple[str, ...] = ()
-    env: dict[str, str] = {}
+from orchestrator.config.schema import Failover, Overlap
+from orchestrator.config.tools import McpTable, ToolTable
 
 
 class Job(BaseModel, frozen=True, defer_build=True):
     name: str
+    description: str | None
     enabled: bool
     schedule: Schedule | None
     overlap: Overlap
     catch_up: float
     lane: str
+    lanes: str  # its own and its children's, joined by commas: a run takes them all at once
     queue: str
     folder: str  # the jobs file's: relative programs of tools and backends are found from here
     workdir: str
@@ -39,13 +26,32 @@ class Job(BaseModel, frozen=True, defer_build=True):
     prompt: str
     shell: bool
     tools: dict[str, ToolTable]
+    mcp: dict[str, McpTable]
+    children: dict[str, "Job"]  # by the name that the model calls
     backends: tuple[Backend, ...]
     failover: Failover
+    only_if: tuple[str, ...]
+    expect_pattern: str | None
+    expect_command: tuple[str, ...]
+    deliver: DeliverTable | None
+    alert: AlertTable | None
+    notify: dict[str, NotifyTable]
+    budget: BudgetTable
+    fleet_budget: BudgetTable
+
+    @property
+    def has_served_tools(self) -> bool:
+        """Whether it has tools that Headway runs even for a CLI: all but the shell."""
+        return bool(self.tools or self.mcp or self.children)
 
     def backend(self, name: str) -> Backend:
         return next(backend for backend in self.backends if backend.name == name)
 
-    def texts_with_variables(self, backend: Backend) -> list[str]:
-        """The values in which `${NAME}` is replaced when the job runs on this backend."""
-        texts = [backend.base_url, backend.model, backend.executable, *backend.args, *(self.env | backend.env).values()]
-        return [text for text in texts if text]
+    def texts_with_variables(self) -> list[str]:
+        """The values in which `${NAME}` is replaced."""
+        tables: tuple[Backend | McpTable | NotifyTable, ...] = (
+            *self.backends,
+            *self.mcp.values(),
+            *self.notify.values(),
+        )
+        return [*self.env.values(), *(text for table in tables for text in table.texts_with_variables())]

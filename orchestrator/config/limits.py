@@ -9,8 +9,10 @@ from pydantic import BeforeValidator, Field
 
 from orchestrator.config.durations import Duration, positive_seconds, show_duration
 from orchestrator.config.problems import Problem, Table
+from orchestrator.config.values import Count
 
-IDLE, TOOL, SOFT, EXTEND, HARD, TURNS = 120.0, 90.0, 600.0, 30.0, 3600.0, 50
+IDLE, TOOL, SOFT, EXTEND, HARD, TURNS, REPEATS = 120.0, 90.0, 600.0, 30.0, 3600.0, 50, 10
+_COUNTS = ("turns", "repeats")
 
 
 def _seconds_or_off(value: object) -> float:
@@ -30,7 +32,8 @@ class LimitsTable(Table):
     soft: Clock | None = None
     extend: Duration | None = None
     hard: Duration | None = None
-    turns: Annotated[int, Field(ge=1, strict=True)] | None = None
+    turns: Count | None = None
+    repeats: Annotated[Count, Field(ge=2)] | None = None
 
 
 Chosen = dict[str, float]
@@ -53,7 +56,7 @@ def combine(layers: Sequence[tuple[str, LimitsTable]]) -> Chosen:
     for rank, (_, table) in enumerate(layers):
         for key, value in _flatten(table):
             found.setdefault(key, (value, rank))
-    pairs = [("idle", "progress"), *((key, "hard") for key in found if key not in ("hard", "turns"))]
+    pairs = [("idle", "progress"), *((key, "hard") for key in found if key not in ("hard", *_COUNTS))]
     for inner, outer in pairs:
         if inner in found and outer in found:
             (within, inner_rank), (around, outer_rank) = found[inner], found[outer]
@@ -79,9 +82,11 @@ class Limits:
     extend: float
     hard: float
     turns: int
+    repeats: int
 
     def tool_bound(self, name: str) -> float:
-        return self.tools.get(name, self.tool)
+        """An MCP server's tools are named `server__tool`, and take the server's bound unless they have their own."""
+        return self.tools.get(name) or self.tools.get(name.partition("__")[0], self.tool)
 
 
 def resolve(chosen: Chosen, *, command: bool = False, local: bool = False) -> Limits:
@@ -94,7 +99,7 @@ def resolve(chosen: Chosen, *, command: bool = False, local: bool = False) -> Li
     idle = set_here.get("idle", inf if command or local else IDLE)
     progress = set_here.get("progress", 2 * idle)
     soft = set_here.get("soft", inf if command else max(SOFT, progress if progress < inf else chosen.get("idle", 0)))
-    longest = max((value for key, value in chosen.items() if key != "turns"), default=0)
+    longest = max((value for key, value in chosen.items() if key not in _COUNTS), default=0)
     return Limits(
         idle=idle if idle == inf else min(idle, progress),
         progress=progress,
@@ -105,4 +110,5 @@ def resolve(chosen: Chosen, *, command: bool = False, local: bool = False) -> Li
         # Twice, so that a fallback has time too.
         hard=set_here.get("hard", HARD if longest < HARD else 2 * longest),
         turns=int(set_here.get("turns", TURNS)),
+        repeats=int(set_here.get("repeats", REPEATS)),
     )

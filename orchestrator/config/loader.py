@@ -11,6 +11,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from orchestrator.config.assemble import MOST_JOBS, assemble
+from orchestrator.config.children import adopt
 from orchestrator.config.job import Job
 from orchestrator.config.problems import Place, Problem, describe, explain
 from orchestrator.config.schema import DEFAULT_LANE, SHELL, FileTable
@@ -79,17 +80,25 @@ def load_fleet(path: Path, opening: Callable[[Path], object] = lambda path: None
 
     jobs: dict[str, Job] = {}
     problems: list[tuple[Place, str]] = []
-    if SHELL in file.tools:
-        problems.append((("tools", SHELL), "this tool is built in; give yours another name"))
+    for section, names, taken in (("tools", file.tools, {SHELL}), ("mcp", file.mcp, {SHELL, *file.tools})):
+        problems += [((section, name), "another tool has this name; choose another") for name in names if name in taken]
+    listed: dict[str, list[str]] = {}
     for name in file.jobs:
         try:
-            for job in assemble(name, file, path.parent, read_prompt):
+            for job, children in assemble(name, file, path.parent, read_prompt):
                 if jobs.setdefault(job.name, job) is not job:
                     raise Problem("for_each", f'makes "{job.name}" twice; remove the repeated value')
                 if len(jobs) > MOST_JOBS:
                     raise BadInput(f"{path} holds more than the limit of {MOST_JOBS:,} jobs")
+                if children:
+                    listed[job.name] = children
         except Problem as problem:
             problems.append((_origin(problem.place, name, file), str(problem)))
+    for parent in [] if problems else listed:
+        try:
+            jobs[parent] = adopt(parent, jobs, listed)
+        except Problem as problem:
+            problems.append((_origin(problem.place, parent.partition("/")[0], file), str(problem)))
     if problems:
         raise _refusal(path, problems)
     nested = [slots for lane, slots in file.lanes.items() if lane.startswith(f"{DEFAULT_LANE}/")]

@@ -53,6 +53,13 @@ class Table(BaseModel):
             table[key] = value
         return table
 
+    def require_one_of(self, *keys: str) -> None:
+        found = [key for key in keys if getattr(self, key)]
+        if len(found) > 1:
+            raise Problem(found[1], f"cannot be set together with {found[0]}; keep one")
+        if not found:
+            raise Problem((), f"needs one of {', '.join(keys)}")
+
 
 def describe(place: Place, message: str) -> str:
     """`jobs.probe.tools[0]: message`, with keys quoted as TOML would need them."""

@@ -4,13 +4,14 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from orchestrator.config.backend import COMMAND
 from orchestrator.config.durations import show_duration
-from orchestrator.config.job import COMMAND, Job
+from orchestrator.config.job import Job
 from orchestrator.core.reasons import STALLS, Reason
 from orchestrator.core.records import Attempt, State
 
-# The run's own allowance is spent, whichever backend is asked.
-FINAL = frozenset({Reason.HARD_DEADLINE, Reason.TURN_LIMIT})
+# Another backend would fare no better.
+FINAL = frozenset({Reason.HARD_DEADLINE, Reason.TURN_LIMIT, Reason.BUDGET, Reason.ONLY_IF_FAILED})
 # The same backend may well do better next time. Any other fault goes straight to the next backend.
 PASSING = (STALLS - FINAL) | {
     Reason.WORKER_SHUTDOWN,
@@ -20,6 +21,7 @@ PASSING = (STALLS - FINAL) | {
     Reason.NETWORK,
     Reason.EMPTY_ANSWER,
     Reason.EXIT_STATUS,
+    Reason.EXPECTATION,
 }
 FIRST_BACKOFF, LONGEST_BACKOFF = 1.0, 60.0
 LONGEST_RETRY_AFTER = 900.0  # a run keeps its lane slots while it waits
@@ -42,8 +44,10 @@ def decide(job: Job, attempts: Sequence[Attempt], retry_after: float | None = No
         return Decision(State.SUCCEEDED, "succeed")
     if last.reason is Reason.CANCELLED:
         return Decision(State.CANCELLED, "cancel")
-    if last.reason in FINAL:
-        return Decision(State.FAILED, "give up: no failover follows this limit")
+    if last.reason is Reason.ONLY_IF:
+        return Decision(State.SKIPPED, "skip")
+    if last.reason in FINAL or (last.reason is Reason.EXPECTATION and not job.command):  # the agent did finish
+        return Decision(State.FAILED, "give up: no failover follows this")
     if job.failover == "before-tools" and any(attempt.pulse.used_tools for attempt in attempts):
         return Decision(State.FAILED, "give up: a tool has run, and failover is before-tools")
 

@@ -1,5 +1,6 @@
 """The journal: what a run has said and done, in a form from which any backend can go on."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -24,6 +25,12 @@ class Entry(Struct, kw_only=True, omit_defaults=True, tag_field="entry"):
     at: float = 0.0  # seconds into the attempt
 
 
+class Briefing(Entry, tag="briefing"):
+    """The run has passed `only_if`, and this is its prompt. Later attempts neither ask nor fill it in again."""
+
+    prompt: str
+
+
 class Reply(Entry, tag="reply"):
     """One turn of the model. `echo` holds what only this backend wants back, such as signed reasoning."""
 
@@ -45,7 +52,7 @@ class ToolEnd(Entry, tag="tool_end"):
     overran: bool = False
 
 
-AnyEntry = Reply | ToolStart | ToolEnd
+AnyEntry = Briefing | Reply | ToolStart | ToolEnd
 
 
 def exchanges(journal: Sequence[AnyEntry]) -> Iterator[tuple[Reply, list[str]]]:
@@ -59,3 +66,19 @@ def exchanges(journal: Sequence[AnyEntry]) -> Iterator[tuple[Reply, list[str]]]:
 
 def call_ids(journal: Sequence[AnyEntry]) -> set[str]:
     return {call.id for entry in journal if isinstance(entry, Reply) for call in entry.calls}
+
+
+def repeats(journal: Sequence[AnyEntry], attempt: int) -> int:
+    """How often the attempt's last call has given the same result, with nothing new in between.
+
+    Going round several calls counts too. Running one test again after each new edit does not.
+    """
+    asked = {c.id: (c.name, "".join(c.arguments.split())) for e in journal if isinstance(e, Reply) for c in e.calls}
+    seen, streak, last = set(), Counter[object](), None
+    for entry in journal:
+        if isinstance(entry, ToolEnd) and entry.attempt == attempt:
+            if (last := (asked.get(entry.call), entry.output)) not in seen:
+                seen.add(last)
+                streak.clear()
+            streak[last] += 1
+    return streak[last]

@@ -11,6 +11,12 @@ class Reason(StrEnum):
     SOFT_DEADLINE = auto()
     HARD_DEADLINE = auto()
     TURN_LIMIT = auto()
+    TOOL_LOOP = auto()
+    BUDGET = auto()
+    # The job's own checks spoke.
+    ONLY_IF = auto()
+    ONLY_IF_FAILED = auto()
+    EXPECTATION = auto()
     # The worker went away.
     WORKER_LOST = auto()
     WORKER_SHUTDOWN = auto()
@@ -51,6 +57,7 @@ STALLS = frozenset(
 
 NOT_THE_BACKEND = frozenset(
     {Reason.CANCELLED, Reason.WORKER_LOST, Reason.WORKER_SHUTDOWN, Reason.HARD_DEADLINE, Reason.TURN_LIMIT}
+    | {Reason.BUDGET, Reason.ONLY_IF, Reason.ONLY_IF_FAILED, Reason.EXPECTATION}
 )
 
 

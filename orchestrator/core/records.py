@@ -20,6 +20,25 @@ class State(StrEnum):
     MISSED = auto()
 
 
+class Spend(Struct, frozen=True):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float = 0.0
+    cost_known: bool = True  # if not, `cost` is only the part that is
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            round(self.cost + other.cost, 9),
+            self.cost_known and other.cost_known,
+        )
+
+
 class Pulse(Struct, frozen=True, kw_only=True):
     """What an attempt was doing at one moment. Ages are seconds before that moment."""
 
@@ -31,8 +50,8 @@ class Pulse(Struct, frozen=True, kw_only=True):
     silences: list[tuple[float, float]] = []  # earlier spells without progress: length, and start in the attempt
     turns: int = 0
     used_tools: bool = False
-    input_tokens: int = 0
-    output_tokens: int = 0
+    spend: Spend = Spend()
+    children_spend: Spend = Spend()
 
 
 class Report(Struct, frozen=True):
@@ -59,6 +78,17 @@ class Attempt(Struct, kw_only=True):
     pulse: Pulse = Pulse()
 
 
+class Delivery(Struct, kw_only=True):
+    """A notice about a run, to one recipient."""
+
+    id: str
+    event: str
+    to: str
+    state: Literal["pending", "delivered", "failed"]
+    tries: int = 0
+    error: str | None = None
+
+
 class Run(Struct, kw_only=True):
     id: str
     job: str
@@ -70,12 +100,26 @@ class Run(Struct, kw_only=True):
     ended_at: datetime | None = None
     attempts: list[Attempt] = []
     detail: str | None = None
-    trigger: Literal["schedule", "manual"] = "manual"
+    trigger: Literal["schedule", "manual", "parent"] = "manual"
+    parent: str | None = None
+    input_tokens: int = 0  # these three include its children's
+    output_tokens: int = 0
+    cost: float | None = 0.0  # None if it is unknown
+    deliveries: list[Delivery] = []
     lane: str | None = None
     queue: str | None = None
     waiting_for: Literal["previous run", "lane", "worker", "retry"] | None = None
     slots: int = 1  # slots that were missed in a row share one record, from `due_at` to `last_due_at`
     last_due_at: datetime | None = None
+
+    @property
+    def spend(self) -> Spend:
+        return sum((attempt.pulse.spend + attempt.pulse.children_spend for attempt in self.attempts), Spend())
+
+    def add_up(self) -> None:
+        spend = self.spend
+        self.input_tokens, self.output_tokens = spend.input_tokens, spend.output_tokens
+        self.cost = spend.cost if spend.cost_known else None
 
     @property
     def ended(self) -> bool:

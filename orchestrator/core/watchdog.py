@@ -70,6 +70,7 @@ class Watchdog:
         *,
         worked: float = 0.0,
         on_change: Callable[[], None] = lambda: None,
+        parent: "Watchdog | None" = None,
     ) -> None:
         self.limits = limits
         self.started = self.alive_at = self.progress_at = clock()
@@ -79,6 +80,7 @@ class Watchdog:
         self.expects_silence = False  # while a CLI works without showing it, `idle` cannot apply
         self._clock = clock
         self._worked = worked
+        self._parent = parent
         self._on_change = on_change
         self._excuses: list[float] = []
 
@@ -89,10 +91,12 @@ class Watchdog:
                 spell = round(quiet, 3), round(self.progress_at - self.started, 3)
                 self.silences = sorted([*self.silences, spell])[-SILENCES_KEPT:]
             self.progress_at, self.last_progress = self.alive_at, event
+            if self._parent:
+                self._parent.saw(event)
 
-    def tool_started(self, call: str, name: str, grace: float = 0.0) -> None:
+    def tool_started(self, call: str, name: str, grace: float = 0.0, bound: float | None = None) -> None:
         self.saw(Event.TOOL_START)
-        self.tools[call] = ActiveTool(name, self.progress_at, self.limits.tool_bound(name), grace)
+        self.tools[call] = ActiveTool(name, self.progress_at, bound or self.limits.tool_bound(name), grace)
         self._on_change()
 
     def tool_ended(self, call: str) -> None:

@@ -21,7 +21,7 @@ from orchestrator.drill.scenes import Scene
 from orchestrator.errors import HeadwayError
 from orchestrator.runtime import health, roles
 from orchestrator.runtime.broker import Broker
-from orchestrator.runtime.children import Child
+from orchestrator.runtime.supervised import Child
 from orchestrator.store import jobs, runs
 from orchestrator.tools.environment import Environment
 from orchestrator.tools.process import STOPPING

@@ -1,17 +1,16 @@
-"""Beat's work: firing due slots, releasing delayed retries and sending the monitor task."""
+"""Beat's work: firing due slots, releasing delayed retries, and sending notices and the monitor task."""
 
 import logging
 import time
-from collections.abc import Callable
 
 from orchestrator.config.job import Job
 from orchestrator.config.schedule import from_millis
 from orchestrator.core.slots import Plan, plan
 from orchestrator.errors import HeadwayError
 from orchestrator.runtime import log
+from orchestrator.runtime.broker import Broker
 from orchestrator.runtime.outage import OutageLog
 from orchestrator.store import slots
-from orchestrator.store.client import Store
 
 LONGEST_SLEEP = 0.5  # the store tells an outage from a quiet spell by these regular ticks
 PLANNING_TIME = 0.2  # counting a long outage's slots must not keep other jobs, or the monitor, waiting
@@ -21,11 +20,10 @@ RETRY_PAUSE = 0.2
 class Beat:
     """Keeps no schedule of its own, so any number may run, and any may die at any point."""
 
-    def __init__(self, store: Store, monitor_interval: float, send_monitor: Callable[[], None]) -> None:
-        self._store = store
-        self._monitor_interval = monitor_interval
-        self._send_monitor = send_monitor
-        self._alarm = slots.Alarm(store)
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self._store = broker.store
+        self._alarm = slots.Alarm(broker.store)
         self._outage = OutageLog()
         self.ticked = time.monotonic()
 
@@ -44,7 +42,7 @@ class Beat:
 
     def fire_due(self) -> float:
         """Returns the seconds until the next thing is due."""
-        seen = slots.tick(self._store, self._monitor_interval)
+        seen = slots.tick(self._store, self._broker.settings.monitor_interval)
         began = time.monotonic()
         plans: dict[slots.Due, Plan] = {}
         for due in seen.due:
@@ -64,7 +62,9 @@ class Beat:
                 first = from_millis(done.gap.first).isoformat()
                 log.event("slots_not_run", job=due.job, reason=done.gap.reason, slots=done.gap.slots, first=first)
         if seen.send_monitor:
-            self._send_monitor()
+            self._broker.send_monitor()
+        for notice, queue in seen.notices:
+            self._broker.send_notice(notice, queue)
         if seen.due:
             return 0 if plans else LONGEST_SLEEP
         return min(max((seen.wake_at - seen.now) / 1000 - (time.monotonic() - began), 0), LONGEST_SLEEP)

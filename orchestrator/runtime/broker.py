@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 ATTEMPT_TASK = "headway.attempt"
 MONITOR_TASK = "headway.monitor"
+DELIVER_TASK = "headway.deliver"
 PING_TASK = "headway.ping"
 DOCTOR_COMMAND = "headway_doctor"
 DEFAULT_CONCURRENCY = 256
@@ -47,6 +48,9 @@ class Broker:
 
     def send_monitor(self) -> None:
         self._send(MONITOR_TASK, queue=MONITOR_QUEUE)
+
+    def send_notice(self, notice: str, queue: str) -> None:
+        self._send(DELIVER_TASK, args=(notice,), queue=queue)
 
     def send_ping(self, queue: str) -> bool:
         return self._send(PING_TASK, args=(queue,), queue=queue)

@@ -4,12 +4,14 @@ import os
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import msgspec
 
-from orchestrator.config.job import Backend, Job
+from orchestrator.config.backend import Backend
+from orchestrator.config.job import Job
 from orchestrator.config.loader import Fleet
 from orchestrator.config.settings import worker_environment
 from orchestrator.core.reasons import Failure
@@ -43,12 +45,11 @@ def _lacks(job: Job, environment: Environment) -> Iterator[str]:
     workdir = os.path.expanduser(job.workdir)
     if not (Path(workdir).is_dir() and os.access(workdir, os.X_OK)):
         yield f"the working directory {workdir} is missing"
+    yield from filter(None, (_lack(environment.expand, text) for text in job.texts_with_variables()))
     for backend in job.backends:
-        unset = [lack for text in job.texts_with_variables(backend) if (lack := _lack(environment.expand, text))]
-        yield from unset
         if lack := _lack(environment.key, backend.api_key_env):
             yield lack
-        if not unset:
+        with suppress(Failure):  # an unset variable, which has been named above
             path = environment.for_program(job.env | backend.env).get("PATH", os.defpath)
             for program in _programs(job, backend, environment):
                 if not _runnable(program, workdir, path):
@@ -65,7 +66,9 @@ def _lack(use: Callable[[str], str], text: str | None) -> str | None:
 
 
 def _programs(job: Job, backend: Backend, environment: Environment) -> Iterator[str]:
-    yield from job.command[:1]
+    yield from (*job.command[:1], *job.only_if[:1], *job.expect_command[:1])
+    for command in filter(None, [*(s.command for s in job.mcp.values()), *(n.command for n in job.notify.values())]):
+        yield locate(environment.expand(command[0]), job.folder)
     for tool in job.tools.values():
         if tool.command[0][1:-1] not in tool.parameters:
             yield locate(tool.command[0], job.folder)

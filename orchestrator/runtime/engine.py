@@ -5,14 +5,13 @@ import logging
 import resource
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import suppress
 from datetime import timedelta
 from math import inf
 from typing import NamedTuple, TypeVar
 
-from orchestrator.backends import http
 from orchestrator.config.settings import Settings
 from orchestrator.core.failover import Decision
 from orchestrator.core.reasons import Failure, Reason
@@ -22,11 +21,11 @@ from orchestrator.runtime import log
 from orchestrator.runtime.outage import OutageLog
 from orchestrator.runtime.outcome import Outcome, conclude
 from orchestrator.runtime.reporter import Reporter
-from orchestrator.runtime.session import Services, Session
+from orchestrator.runtime.session import Services, Session, open_services
 from orchestrator.store.attempts import Claim, Worker
 from orchestrator.store.client import Store, Unavailable
-from orchestrator.tools.environment import Environment, Source
-from orchestrator.tools.process import STOPPING, Guards
+from orchestrator.tools.environment import Environment
+from orchestrator.tools.process import STOPPING
 
 SHUTDOWN = Failure(Reason.WORKER_SHUTDOWN, "the worker was shut down")
 RETRY_PAUSE = 0.2
@@ -41,18 +40,19 @@ class Ending(NamedTuple):
     decision: Decision | None  # None if the monitor had already ended the attempt
 
 
-@asynccontextmanager
-async def open_services(lease: float) -> AsyncIterator[Services]:
-    with closing(Guards()) as guards:
-        async with http.new_client() as client:
-            yield Services(Source(), guards, client, lease)
-
-
 class Engine:
-    def __init__(self, settings: Settings, store: Store, name: str, queues: Sequence[str], concurrency: int) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        store: Store,
+        name: str,
+        queues: Sequence[str],
+        concurrency: int,
+        on_child: Callable[[Claim, bool], None],
+    ) -> None:
         self._settings = settings
         self._worker = Worker(store, name, settings.lease, concurrency)
-        self._reporter = Reporter(self._worker)
+        self._reporter = Reporter(self._worker, on_child)
         self.queues = queues
         self._stop_at = inf
         self._closed = threading.Event()
@@ -152,13 +152,9 @@ class Engine:
 
     async def _supervise(self, claim: Claim) -> Outcome:
         session = Session(claim, self._services.result(), self._reporter)
-        self._reporter.add(session)
         if time.monotonic() >= self._stop_at:
             session.stop(SHUTDOWN)
-        try:
-            return await session.run()
-        finally:
-            self._reporter.remove(session)
+        return await self._reporter.supervise(session)
 
     def _stop_sessions_in(self, grace: float) -> None:
         log.event("draining", running=len(self._reporter.sessions), grace=timedelta(seconds=grace))

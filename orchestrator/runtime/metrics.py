@@ -20,6 +20,8 @@ _COUNTERS = {
     "stalls": ("Attempts and tool calls that were ended as stalled", ["job_name", "reason"]),
     "failovers": ("Attempts that were followed by another", ["job_name", "backend", "reason"]),
     "tokens": ("Tokens, as providers report them", ["job_name", "backend", "direction"]),
+    "deliveries": ("Notices that were delivered or given up", ["job_name", "to", "state"]),
+    "cost": ("Cost, where it is known", ["job_name", "backend"]),
 }
 
 
@@ -75,7 +77,7 @@ def _counters(fleet: Overview, counted: dict[tuple[str, ...], int]) -> Iterator[
         counter = CounterMetricFamily(f"headway_{name}", about, labels=labels)
         for (kind, *of), value in values:
             if kind == name and of[0] in live:
-                counter.add_metric(of, value)
+                counter.add_metric(of, value / 1e6 if name == "cost" else value)
         yield counter
 
 

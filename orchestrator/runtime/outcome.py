@@ -53,7 +53,7 @@ def conclude(store: Store, claim: Claim, outcome: Outcome) -> Decision | None:
 
 def announce(claim: Claim, decision: Decision) -> None:
     attempt = claim.attempt
-    if attempt.reason is None or decision.state is State.CANCELLED:
+    if decision.state not in (State.RUNNING, State.FAILED) or attempt.reason is None:
         took = timedelta(seconds=sum(earlier.worked for earlier in claim.run.attempts))
         log.event(decision.state, job=claim.job.name, session=claim.session, backend=attempt.backend, took=took)
     else:

@@ -1,15 +1,22 @@
 """Keeps the store up to date with a worker's sessions, and brings back the orders to stop them."""
 
 import asyncio
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+from orchestrator.config.job import Job
 from orchestrator.core.reasons import Failure, Reason
+from orchestrator.core.records import Run
 from orchestrator.errors import HeadwayError
-from orchestrator.runtime.outcome import CANCELLED
+from orchestrator.runtime.child import ChildRun
+from orchestrator.runtime.outcome import CANCELLED, Outcome
 from orchestrator.runtime.session import Session
-from orchestrator.store.attempts import Worker
+from orchestrator.store.attempts import Claim, Worker
+from orchestrator.store.client import Unavailable
+
+T = TypeVar("T")
 
 ROUND = 0.25
 STALEST = 1.0  # how old the stored progress of a streaming attempt may get, if its deadline is far
@@ -25,21 +32,38 @@ class _Told(NamedTuple):
 class Reporter:
     """Lives on the event loop. Redis is called from other threads, so an outage stops no clock."""
 
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: Worker, on_child: Callable[[Claim, bool], None]) -> None:
         self.sessions: dict[str, Session] = {}
-        self._worker = worker
+        self.worker = worker
+        self._on_child = on_child
         self._told: dict[str, _Told] = {}
         self._news = asyncio.Event()
         self._threads = ThreadPoolExecutor(4, thread_name_prefix="headway-report")
+        self._herald = ThreadPoolExecutor(1, thread_name_prefix="headway-events")
 
-    def add(self, session: Session) -> None:
-        self.sessions[session.claim.session] = session
-        if session.report().due_in < self._worker.lease:  # sooner than the deadline that the claim stored
+    async def supervise(self, session: Session) -> Outcome:
+        self.sessions[name := session.claim.session] = session
+        if session.report().due_in < self.worker.lease:  # sooner than the deadline that the claim stored
             self.hurry()
+        try:
+            return await session.run()
+        finally:
+            del self.sessions[name]
+            self._told.pop(name, None)
 
-    def remove(self, session: Session) -> None:
-        del self.sessions[session.claim.session]
-        self._told.pop(session.claim.session, None)
+    async def run_child(self, parent: Session, job: Job, input: str) -> Run:
+        return await ChildRun(self, parent, job, input).complete_for_parent()
+
+    def on_child(self, claim: Claim, ended: bool) -> None:
+        """A child's attempt has started or ended. It has no Celery task to say so."""
+        self._herald.submit(self._on_child, claim, ended)
+
+    async def persist(self, call: Callable[[], T]) -> T:
+        """Make a call to the store, through any outage."""
+        while True:
+            with suppress(Unavailable):
+                return await asyncio.get_running_loop().run_in_executor(self._threads, call)
+            await asyncio.sleep(ROUND)
 
     def hurry(self) -> None:
         self._news.set()
@@ -73,7 +97,7 @@ class Reporter:
             claim.session: _Told(s.changes, s.watch.progress_at, loop.time() + min(report.due_in / 4, STALEST))
             for s, (claim, report) in zip(sessions, reports, strict=True)
         }
-        halts = await loop.run_in_executor(self._threads, self._worker.report, reports)
+        halts = await loop.run_in_executor(self._threads, self.worker.report, reports)
         self._told |= {name: state for name, state in told.items() if name in self.sessions}
         for name, why in halts.items():
             if halted := self.sessions.get(name):

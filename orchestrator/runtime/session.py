@@ -3,30 +3,33 @@
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from typing import Protocol
 
 import aiohttp
+from msgspec.structs import replace
 
 from orchestrator import backends
-from orchestrator.backends.context import TOOL_OUTPUT
-from orchestrator.backends.http import is_local
-from orchestrator.config.durations import show_duration
-from orchestrator.config.job import COMMAND
+from orchestrator.backends.http import is_local, new_client
+from orchestrator.config.backend import COMMAND
+from orchestrator.config.job import Job
 from orchestrator.config.limits import resolve
-from orchestrator.core.journal import AnyEntry, Reply, ToolCall, ToolEnd, ToolStart
+from orchestrator.core.budget import Usage
+from orchestrator.core.journal import AnyEntry, Reply, ToolCall, ToolEnd, ToolStart, repeats
 from orchestrator.core.reasons import Failure, Reason
-from orchestrator.core.records import Pulse, Report
+from orchestrator.core.records import Pulse, Report, Run
 from orchestrator.core.text import Clip, clip
 from orchestrator.core.watchdog import Watchdog
-from orchestrator.runtime import log
+from orchestrator.runtime import checks, log
+from orchestrator.runtime.calls import Calls
+from orchestrator.runtime.meter import Meter
 from orchestrator.runtime.outcome import Outcome, log_verdict
 from orchestrator.store.attempts import Claim
-from orchestrator.tools import toolbox
 from orchestrator.tools.environment import Source
-from orchestrator.tools.process import CannotStart, Guards, Processes, Program, describe_exit
+from orchestrator.tools.process import CannotStart, Guards, Processes
+from orchestrator.tools.toolbox import Description
 
 PRINTED = 64 * 2**10  # bytes kept of a command's output
 LONGEST_ANSWER = 2**20
@@ -44,6 +47,13 @@ class Services:
     lease: float
 
 
+@asynccontextmanager
+async def open_services(lease: float) -> AsyncIterator[Services]:
+    with closing(Guards()) as guards:
+        async with new_client() as client:
+            yield Services(Source(), guards, client, lease)
+
+
 class Ledger(Protocol):
     async def confirm(self, session: "Session") -> None:
         """Store the session's journal, however long that takes. Stops the session if its claim is gone."""
@@ -51,37 +61,45 @@ class Ledger(Protocol):
     def hurry(self) -> None:
         """A session has news that should not wait for the next round of reports."""
 
+    async def run_child(self, parent: "Session", job: Job, input: str) -> Run:
+        """Run a job inside the parent's attempt, to its end."""
+
 
 class Session:
     """Lives on the event loop. It is the `Context` that its backend sees."""
 
-    def __init__(self, claim: Claim, services: Services, ledger: Ledger) -> None:
+    def __init__(self, claim: Claim, services: Services, ledger: Ledger, parent: "Session | None" = None) -> None:
         self.claim = claim
+        self.services = services
+        self.ledger = ledger
         self.job = claim.job
         self.backend = claim.job.backend(claim.attempt.backend)
+        self.prompt = self.job.prompt
         self.environment = services.environment.current()
-        self._redact = self.environment.redactor(self.job)
+        self.redact = self.environment.redactor(self.job)
         self.http = services.http
+        self.changes = 0  # how often the deadline has moved for another cause than progress
         self._printed = Clip(PRINTED)
         self._unreported: Clip | None = None
         self._pieces = 0
-        self.changes = 0  # how often the deadline has moved for another cause than progress
-        self._lease = services.lease
-        self._ledger = ledger
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.Handle | None = None
         self._scope: asyncio.Timeout | None = None
-        self._tool_scopes: dict[str, asyncio.Timeout] = {}
+        self._bounds: dict[str, tuple[asyncio.Timeout, str]] = {}
         self._stopped: tuple[Failure, Pulse] | None = None
-        self._turns = self._input_tokens = self._output_tokens = 0
         self._used_tools = False
 
-        earlier = claim.run.attempts[:-1]
-        self._earlier_turns = sum(attempt.pulse.turns for attempt in earlier)
         limits = resolve(self.backend.limits, command=self.backend.kind == COMMAND, local=self._is_local())
-        worked = sum(attempt.worked for attempt in earlier)
-        self.watch = Watchdog(limits, self._loop.time, worked=worked, on_change=self._deadline_moved)
+        self.watch: Watchdog = Watchdog(
+            limits,
+            self._loop.time,
+            worked=sum(attempt.worked for attempt in claim.run.attempts[:-1]),
+            on_change=self._deadline_moved,
+            parent=parent.watch if parent else None,
+        )
         self.processes = Processes(services.guards, self.watch, self._allowance)
+        self.meter: Meter = Meter(claim, self.backend.price, limits.turns, parent.meter if parent else None)
+        self._calls = Calls(self)
 
     def _is_local(self) -> bool:
         with suppress(Failure, ValueError):  # the backend reports a bad URL when it comes to use it
@@ -96,29 +114,43 @@ class Session:
                 self._check()
                 if self._stopped:
                     raise self._stopped[0]
-                output = clip(self._redact(await backends.runner(self.backend.kind)(self)), LONGEST_ANSWER)
-            if not output.strip() and self.backend.kind != COMMAND:
-                failure = Failure(Reason.EMPTY_ANSWER, "the model finished without saying anything")
+                self.prompt = await checks.brief(self)
+                output = await self._work()
+                await checks.verify(self, output)
         except Exception as error:
             failure = self._stopped[0] if self._stopped else self._explain(error)
-            output = self._redact(self.printed()) or None
+            output = output or self.redact(self.printed()) or None
         finally:
             self._scope = None
             if self._timer:
                 self._timer.cancel()
         if self._pieces:  # someone may be following the output
             self._release_printed()
-        pulse = self._stopped[1] if self._stopped else self.pulse()
+        self.meter.close()
+        pulse = self.pulse()
+        if self._stopped:  # as it stood then, but with what was counted while the backend wound down
+            pulse = replace(self._stopped[1], spend=pulse.spend, children_spend=pulse.children_spend)
         lasted = self._loop.time() - self.watch.started
         return Outcome(failure, output, pulse, lasted, lasted)
 
+    async def _work(self) -> str:
+        try:
+            if self.job.mcp:
+                await self.tools()  # a CLI would take a server that fails for a job without those tools
+            output = await backends.runner(self.backend.kind)(self)
+        finally:
+            await self._calls.close()
+        if not output.strip() and self.backend.kind != COMMAND:
+            raise Failure(Reason.EMPTY_ANSWER, "the model finished without saying anything")
+        return clip(self.redact(output), LONGEST_ANSWER)
+
     def _explain(self, error: Exception) -> Failure:
         if isinstance(error, Failure):
-            return Failure(error.reason, self._redact(error.detail), error.retry_after)
+            return Failure(error.reason, self.redact(error.detail), error.retry_after)
         if isinstance(error, CannotStart):
-            return Failure(Reason.SETUP, self._redact(f"cannot start: {error}"))
+            return Failure(Reason.SETUP, self.redact(f"cannot start: {error}"))
         log.event("internal_error", logging.ERROR, trace=True, session=self.claim.session)
-        return Failure(Reason.INTERNAL_ERROR, self._redact(f"{type(error).__name__}: {error}"))
+        return Failure(Reason.INTERNAL_ERROR, self.redact(f"{type(error).__name__}: {error}"))
 
     def stop(self, failure: Failure) -> None:
         """End the attempt for this cause, unless it is already ending for another."""
@@ -138,7 +170,7 @@ class Session:
             self._timer.cancel()
         if self._scope and not self._stopped:
             self.processes.renew()
-            soon = min(self.watch.deadline().at, self._loop.time() + min(self._lease / 4, 60))
+            soon = min(self.watch.deadline().at, self._loop.time() + min(self.services.lease / 4, 60))
             self._timer = self._loop.call_at(soon, self._woken, soon)
 
     def _woken(self, planned: float) -> None:
@@ -152,16 +184,28 @@ class Session:
         deadline = self.watch.deadline()
         if deadline.at > self._loop.time():
             self._set_timer()
-        elif deadline.call in self._tool_scopes:
-            action = "kill the tool and tell the model"
+        elif deadline.call in self._bounds:
+            scope, action = self._bounds.pop(deadline.call)
             log_verdict("stall", self.claim, deadline.reason, deadline.detail, self.pulse(), action)
-            self._tool_scopes.pop(deadline.call).reschedule(0)
+            scope.reschedule(0)
             self.watch.tool_ended(deadline.call)
         else:
             self.stop(Failure(deadline.reason, deadline.detail))
 
+    @asynccontextmanager
+    async def bounded(self, call: str, name: str, action: str, bound: float | None = None) -> AsyncIterator[None]:
+        """Work that Headway does itself, on a tool's clock. At the bound it alone is ended, with TimeoutError."""
+        try:
+            async with asyncio.timeout(None) as scope:
+                self._bounds[call] = scope, action
+                self.watch.tool_started(call, name, bound=bound)
+                yield
+        finally:
+            self._bounds.pop(call, None)
+            self.watch.tool_ended(call)
+
     def _allowance(self) -> float:
-        return min(max(self.watch.deadline().at - self._loop.time(), 0) + GUARD_SLACK, self._lease)
+        return min(max(self.watch.deadline().at - self._loop.time(), 0) + GUARD_SLACK, self.services.lease)
 
     # What the store is told
 
@@ -175,10 +219,10 @@ class Session:
             tool_age=tool and round(now - tool.started, 3),
             tool_bound=tool and tool.bound,
             silences=watch.silences,
-            turns=self._turns,
+            turns=self.meter.turns,
             used_tools=self._used_tools,
-            input_tokens=self._input_tokens,
-            output_tokens=self._output_tokens,
+            spend=self.meter.own,
+            children_spend=self.meter.children,
         )
 
     def report(self) -> Report:
@@ -191,7 +235,7 @@ class Session:
     def _release_printed(self) -> None:
         if self._unreported:
             self._pieces += 1
-            self.claim.printed.append((self._pieces, self._redact(self._unreported.text())))
+            self.claim.printed.append((self._pieces, self.redact(self._unreported.text())))
             self._unreported = None
 
     # What the backend may use
@@ -205,13 +249,17 @@ class Session:
             return  # a CLI's word on a tool that we are killing: its outcome stays unknown
         entry.attempt, entry.at = self.claim.attempt.number, round(self._loop.time() - self.watch.started, 3)
         if isinstance(entry, ToolEnd):
-            entry.output = self._redact(entry.output)
+            entry.output = self.redact(entry.output)
         elif isinstance(entry, Reply):
-            entry.text = self._redact(entry.text)
+            entry.text = self.redact(entry.text)
         self.claim.journal.append(entry)
         if isinstance(entry, ToolStart | ToolEnd):
             self._used_tools = True
-            self._ledger.hurry()
+            self.ledger.hurry()
+        if isinstance(entry, ToolEnd) and repeats(self.journal, entry.attempt) >= self.watch.limits.repeats:
+            self.stop(
+                Failure(Reason.TOOL_LOOP, f"the same call gave the same result {self.watch.limits.repeats} times")
+            )
 
     def print(self, data: bytes) -> None:
         self._printed.add(data)
@@ -221,55 +269,30 @@ class Session:
     def printed(self) -> str:
         return self._printed.text()
 
-    def turns_left(self) -> int:
-        if (left := self.watch.limits.turns - self._earlier_turns - self._turns) <= 0:
-            raise Failure(Reason.TURN_LIMIT, f"the run made its {self.watch.limits.turns} model calls")
-        return left
-
-    def count(self, *, turns: int = 0, input_tokens: int = 0, output_tokens: int = 0) -> None:
-        self._turns += turns
-        self._input_tokens += input_tokens
-        self._output_tokens += output_tokens
-
-    async def call_tool(self, call: ToolCall) -> ToolEnd:
-        try:
-            argv = toolbox.argv(self.job, call.name, call.arguments)
-        except toolbox.BadCall as error:
-            self.record(end := ToolEnd(call.id, f"Error: {error}", failed=True))
-            return end
-        program = Program(argv, self.job.workdir, self.environment.for_program(self.job.env))
-        self.record(ToolStart(call.id, call.name))
-        self.watch.tool_started(call.id, call.name)
-        await self.confirm()
-        try:
-            end = await self._run_tool(call, program)
-        except Failure as failure:
-            self.stop(failure)
-            raise
-        self.record(end)
-        self.watch.tool_ended(call.id)
-        await self.confirm()
-        return end
-
     async def confirm(self) -> None:
         with self.watch.paused():
-            await self._ledger.confirm(self)
+            await self.ledger.confirm(self)
         if self._stopped:
             raise self._stopped[0]
 
-    async def _run_tool(self, call: ToolCall, program: Program) -> ToolEnd:
-        printed = Clip(TOOL_OUTPUT)
-        try:
-            async with asyncio.timeout(None) as self._tool_scopes[call.id]:
-                code = await self.processes.run(program, printed.add)
-        except CannotStart as error:
-            return ToolEnd(call.id, f"Error: cannot start: {error}", failed=True)
-        except TimeoutError:
-            bound = show_duration(self.watch.limits.tool_bound(call.name))
-            said = f"Error: timed out. {call.name} outlasted its bound of {bound} and was killed (blocked_tool_call)."
-            return ToolEnd(call.id, f"{said}\n{printed.text()}".rstrip(), failed=True, overran=True)
-        finally:
-            self._tool_scopes.pop(call.id, None)
-        if code:
-            return ToolEnd(call.id, f"Error: {describe_exit(code)}\n{printed.text()}".rstrip(), failed=True)
-        return ToolEnd(call.id, printed.text() or "(no output)")
+    def turns_left(self) -> int:
+        return self.meter.turns_left()
+
+    def turn_made(self) -> None:
+        self.meter.turns += 1
+
+    def spend(self, usage: Usage) -> None:
+        self.meter.spend(usage)
+        self.changes += 1
+
+    def settle_cost(self, total: float) -> None:
+        self.meter.settle_cost(total)
+
+    def cost_left(self) -> float | None:
+        return self.meter.cost_left()
+
+    async def tools(self) -> list[Description]:
+        return await self._calls.describe()
+
+    async def call_tool(self, call: ToolCall) -> ToolEnd:
+        return await self._calls.call(call)

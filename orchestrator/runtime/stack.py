@@ -20,7 +20,7 @@ from orchestrator.config.watch import FleetWatch
 from orchestrator.errors import HeadwayError
 from orchestrator.runtime import endpoint, log, roles
 from orchestrator.runtime.broker import Broker
-from orchestrator.runtime.children import Child
+from orchestrator.runtime.supervised import Child
 from orchestrator.store import jobs, pings
 from orchestrator.store.client import Unavailable
 from orchestrator.tools.process import STOPPING

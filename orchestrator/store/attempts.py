@@ -7,12 +7,15 @@ from typing import Any, Literal
 
 import msgspec
 
-from orchestrator.config.job import COMMAND, Job
+from orchestrator.config.backend import COMMAND
+from orchestrator.config.job import Job
 from orchestrator.config.schema import DEFAULT_QUEUE
+from orchestrator.core.budget import Today
 from orchestrator.core.failover import Decision
 from orchestrator.core.journal import AnyEntry
+from orchestrator.core.notices import nothing_to_report
 from orchestrator.core.reasons import NOT_THE_BACKEND
-from orchestrator.core.records import Attempt, Report, Run, new_id, session_id
+from orchestrator.core.records import Attempt, Report, Run, Spend, new_id, session_id
 from orchestrator.store.client import BROKER_PREFIX, Store, millis, pairs
 from orchestrator.store.counters import WAIT_BUCKETS, of_attempt
 from orchestrator.store.runs import decode_entry, last_report, to_run
@@ -27,6 +30,9 @@ class Claim:
     token: str
     journal: list[AnyEntry]
     stored: int  # how much of the journal the store is known to have
+    input: str = ""  # what a parent has added to the prompt
+    previous_output: str = ""
+    today: tuple[Today, Spend] = (Today(), Spend())  # as the store last told it, and how much of that is this attempt's
     printed: deque[tuple[int, str]] = field(default_factory=lambda: deque(maxlen=100))  # numbered, not yet stored
     reported: tuple[float, Report] | None = None  # the latest report, and its time on this host's clock
 
@@ -77,22 +83,39 @@ class Worker:
         )
         if not found:
             return None
-        now, fields, journal = found
-        return _claim(pairs(fields), now, [decode_entry(line) for line in journal])
+        now, fields, journal, previous, today = found
+        claim = _claim(pairs(fields), now, [decode_entry(line) for line in journal])
+        claim.previous_output, claim.today = previous, (_today(today), Spend())
+        return claim
+
+    def open_child(self, parent: Claim, run: str, job: Job, input: str) -> None:
+        self.store.call(
+            "child", parent=parent.run.id, token=parent.token, id=run, spec=job.model_dump_json(), input=input
+        )
 
     def report(self, reports: Sequence[tuple[Claim, Report]]) -> dict[str, str]:
         """Returns, by session, this worker's attempts that are `cancelled` or `fenced`."""
         news = [_unstored(claim) for claim, _ in reports]
         written = [
-            new | {"report": _json(report), "due_in": millis(report.due_in)}
+            new | _charge(report.pulse.spend) | {"report": _json(report), "due_in": millis(report.due_in)}
             for new, (_, report) in zip(news, reports, strict=True)
         ]
-        halts = pairs(self.store.call("report", worker=self.name, reports=written))
-        for new, (claim, _) in zip(news, reports, strict=True):
+        halts, days = self.store.call("report", worker=self.name, reports=written)
+        for new, today, (claim, report) in zip(news, days, reports, strict=True):
             claim.stored = max(claim.stored, new["journal_from"] + len(new["journal"]))
+            claim.today = (_today(today), report.pulse.spend) if today else claim.today
             while claim.printed and claim.printed[0] in new["printed"]:
                 claim.printed.popleft()
-        return halts
+        return pairs(halts)
+
+
+def _charge(spend: Spend) -> dict[str, Any]:
+    return {"tokens": spend.tokens, "micros": round(spend.cost * 1e6)}
+
+
+def _today(found: list[int]) -> Today:
+    job_tokens, job_micros, fleet_tokens, fleet_micros = found
+    return Today(Spend(job_tokens, cost=job_micros / 1e6), Spend(fleet_tokens, cost=fleet_micros / 1e6))
 
 
 def finish(
@@ -103,7 +126,10 @@ def finish(
     answer: Literal["recorded", "fenced", "cancelled"] = store.call(
         "finish",
         **_unstored(claim),
+        **_charge(attempt.pulse.spend),
         by=by,
+        remember="{previous_output}" in claim.job.prompt,
+        quiet=nothing_to_report(output or ""),
         worker=attempt.worker,
         attempts=_json(claim.run.attempts),
         state=decision.state,
@@ -134,7 +160,14 @@ def sweep(store: Store) -> tuple[list[Overdue], list[str]]:
 
 
 def _claim(fields: dict[str, str], now: int, journal: list[AnyEntry]) -> Claim:
-    return Claim(to_run(fields, now), Job.model_validate_json(fields["spec"]), fields["token"], journal, len(journal))
+    return Claim(
+        to_run(fields, now),
+        Job.model_validate_json(fields["spec"]),
+        fields["token"],
+        journal,
+        len(journal),
+        fields.get("input", ""),
+    )
 
 
 def _unstored(claim: Claim) -> dict[str, Any]:

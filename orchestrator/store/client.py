@@ -17,7 +17,7 @@ from orchestrator.errors import HeadwayError
 BROKER_PREFIX = "headway:celery:"
 WAKE_CHANNEL = "headway:wake"
 SOCKET_TIMEOUT = 5.0
-_LIBRARY = ("base", "lanes", "presence", "runs")
+_LIBRARY = ("base", "lanes", "presence", "spending", "notices", "runs")
 
 
 class Unavailable(HeadwayError):

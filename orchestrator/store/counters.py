@@ -21,9 +21,14 @@ def of_attempt(job: str, attempt: Attempt, journal: Sequence[AnyEntry], then: De
             yield 1, "stalls", job, Reason.BLOCKED_TOOL_CALL
     if then.backend:
         yield 1, "failovers", job, attempt.backend, attempt.reason
-    for direction, tokens in (("input", attempt.pulse.input_tokens), ("output", attempt.pulse.output_tokens)):
-        if 0 < tokens < 2**40:  # a provider's word; Redis would refuse an absurd one, halfway through a script
+    for direction, tokens in (
+        ("input", attempt.pulse.spend.input_tokens),
+        ("output", attempt.pulse.spend.output_tokens),
+    ):
+        if tokens:
             yield tokens, "tokens", job, attempt.backend, direction
+    if micros := round(attempt.pulse.spend.cost * 1e6):
+        yield micros, "cost", job, attempt.backend
 
 
 def read(store: Store) -> dict[tuple[str, ...], int]:

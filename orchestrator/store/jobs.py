@@ -42,6 +42,10 @@ def apply(store: Store, fleet: Fleet) -> Changes:
                 edit |= {"rescheduled": True, "withdrawn": after is None, "due": first}
                 if gap:
                     edit |= {"gap": gap._asdict(), "gap_id": new_id()}
+            if new and new.notify:
+                edit["notices"] = new.model_dump_json(
+                    include={"deliver", "alert", "notify", "queue", "folder"}, exclude_none=True
+                )
             if old and new and old.queue != new.queue:
                 edit["queue"] = new.queue
             edits.append({key: value for key, value in edit.items() if value is not None})

@@ -8,7 +8,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from orchestrator.config.job import COMMAND, Job
+from orchestrator.config.backend import COMMAND
+from orchestrator.config.job import Job
 from orchestrator.config.schedule import from_millis
 from orchestrator.core.reasons import Reason
 from orchestrator.core.records import Attempt, State
@@ -95,7 +96,9 @@ class Overview(Struct):
 
 
 def lane_and_ancestors(lane: str) -> list[str]:
-    return list(accumulate(lane.split("/"), lambda parent, child: f"{parent}/{child}"))
+    """Of one lane, or of several joined by commas."""
+    chains = (accumulate(one.split("/"), lambda parent, child: f"{parent}/{child}") for one in lane.split(","))
+    return list(dict.fromkeys(name for chain in chains for name in chain))
 
 
 def read(store: Store) -> Overview:
@@ -145,7 +148,7 @@ def _job(job: Job, running: int, tables: dict[str, dict[str, str]]) -> JobStatus
         enabled=job.enabled,
         paused=job.name in tables["paused"],
         schedule=str(job.schedule) if job.schedule else None,
-        lane=job.lane,
+        lane=job.lanes,
         queue=job.queue,
         running=running,
         next_due_at=_time(tables["due"].get(job.name)),

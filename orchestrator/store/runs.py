@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from orchestrator.config.schedule import from_millis
 from orchestrator.core.journal import AnyEntry
-from orchestrator.core.records import Attempt, Pulse, Report, Run, new_id, session_id
+from orchestrator.core.records import Attempt, Delivery, Pulse, Report, Run, new_id, session_id
 from orchestrator.errors import BadInput
 from orchestrator.store.client import Store, pairs
 
@@ -78,6 +78,11 @@ def to_run(fields: dict[str, str], now: int) -> Run:
     run.attempts = _decode_attempts(fields.get("attempts", "[]"))
     if fields["phase"] == "claimed":
         run.attempts.append(_current_attempt(fields, now))
+    notices = sorted(
+        (int(name.partition(":")[2]), value) for name, value in fields.items() if name.startswith("notice:")
+    )
+    run.deliveries = [msgspec.json.decode(value, type=Delivery) for _, value in notices]
+    run.add_up()
     return run
 
 

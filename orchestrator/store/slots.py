@@ -23,13 +23,14 @@ class Tick(NamedTuple):
     due: list[Due]
     send_monitor: bool
     wake_at: int
+    notices: list[tuple[str, str]]  # each to be sent to a queue
 
 
 def tick(store: Store, monitor_interval: float) -> Tick:
-    now, revision, due, monitor, wake_at = store.call(
+    now, revision, due, monitor, wake_at, notices = store.call(
         "tick", monitor_interval=millis(monitor_interval), monitor_queue=BROKER_PREFIX + MONITOR_QUEUE
     )
-    return Tick(now, revision, [Due(*found) for found in due], bool(monitor), wake_at)
+    return Tick(now, revision, [Due(*found) for found in due], bool(monitor), wake_at, notices)
 
 
 def fire(store: Store, seen: Tick, plans: Mapping[Due, Plan]) -> list[str]:

@@ -1,7 +1,7 @@
 """What a program gets to see of the worker's environment."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from os.path import expanduser
 from pathlib import Path
@@ -47,9 +47,11 @@ class Environment:
 
         A tool can read `.env`, and a provider can echo a key.
         """
-        texts = [text for backend in job.backends for text in job.texts_with_variables(backend)]
+        keys = [f"${{{backend.api_key_env}}}" for backend in job.backends if backend.api_key_env]
+        return self.redacting([*keys, *job.texts_with_variables()])
+
+    def redacting(self, texts: Iterable[str]) -> Callable[[str], str]:
         names = {name for text in texts for name in templates.VARIABLE.findall(text)}
-        names |= {backend.api_key_env for backend in job.backends if backend.api_key_env}
         secrets = {
             secret: f"${{{name}}}"
             for name in sorted((names | self._secret_names) - self.inherited.keys())

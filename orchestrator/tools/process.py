@@ -10,7 +10,6 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from orchestrator.core.reasons import Failure, Reason
 from orchestrator.core.watchdog import Watchdog
@@ -63,7 +62,7 @@ class Guards:
             ours, theirs = socket.socketpair()
             with theirs:
                 # The environment holds none of the worker's secrets, yet finds the same packages.
-                env = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "HOME": str(Path.home())}
+                env = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "HOME": os.path.expanduser("~")}
                 command = [sys.executable, "-P", "-S", "-X", "utf8", guard.__file__]
                 server = subprocess.Popen(
                     command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, env=env, cwd="/", start_new_session=True

@@ -1,13 +1,14 @@
 """The tools of a job: how they are described to a model, and the program that a call stands for."""
 
-import re
 from typing import Any, NamedTuple
 
 import msgspec
+import regex
 
 from orchestrator.config.job import Job
-from orchestrator.config.schema import SHELL, ParameterTable, ToolTable
-from orchestrator.errors import suggest
+from orchestrator.config.schema import SHELL
+from orchestrator.config.tools import ParameterTable, ToolTable
+from orchestrator.core.text import one_line
 from orchestrator.tools.environment import locate
 
 _SHELL_TOOL = ToolTable.model_construct(
@@ -38,7 +39,8 @@ def _tools(job: Job) -> dict[str, ToolTable]:
 
 
 def describe(job: Job) -> list[Description]:
-    return [
+    """All but the tools of MCP servers, which have to be asked."""
+    return [_describe_child(name, child) for name, child in job.children.items()] + [
         Description(
             name,
             tool.description,
@@ -52,6 +54,28 @@ def describe(job: Job) -> list[Description]:
     ]
 
 
+def _describe_child(name: str, child: Job) -> Description:
+    about = child.description or f"Run the job {child.name} and return its output. {one_line(child.prompt, 300)}"
+    more = {"input": {"type": "string", "description": "Anything that the job should know beside its own task"}}
+    return Description(name, about.strip(), {"type": "object", "properties": {} if child.command else more})
+
+
+def parse(arguments: str) -> dict[str, Any]:
+    """Raises BadCall."""
+    try:
+        return msgspec.json.decode(arguments.strip() or "{}", type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise BadCall(f"the arguments are not a JSON object: {error}") from None
+
+
+def input_for(child: Job, arguments: str) -> str:
+    """What follows a child's prompt. Raises BadCall."""
+    text = parse(arguments).get("input") or ""
+    if not isinstance(text, str):
+        raise BadCall("input must be of type string")
+    return f"\n\nInput from the job that called you:\n{text}" if text and not child.command else ""
+
+
 def _schema(parameter: ParameterTable) -> dict[str, Any]:
     kinds = (kind for kind, types in _TYPES.items() if all(type(v) in types for v in parameter.enum or ()))
     inferred = next(kinds, None)
@@ -60,14 +84,7 @@ def _schema(parameter: ParameterTable) -> dict[str, Any]:
 
 def argv(job: Job, name: str, arguments: str) -> list[str]:
     """Raises BadCall."""
-    tools = _tools(job)
-    if name not in tools:
-        raise BadCall(f"there is no tool {name!r}; {suggest(name, tools)}")
-    try:
-        given = msgspec.json.decode(arguments.strip() or "{}", type=dict[str, Any])
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise BadCall(f"the arguments are not a JSON object: {error}") from None
-    tool = tools[name]
+    tool, given = _tools(job)[name], parse(arguments)
     values = {f"{{{key}}}": _argument(key, parameter, given) for key, parameter in tool.parameters.items()}
     if name == SHELL:
         return ["/bin/sh", "-c", "--", values["{command}"]]
@@ -91,7 +108,7 @@ def _argument(key: str, parameter: ParameterTable, given: dict[str, Any]) -> str
         raise BadCall(f"{key} must be of type {parameter.type or 'string'}")
     if "\0" in text:
         raise BadCall(f"{key} must not hold a NUL character")
-    if parameter.pattern and not re.fullmatch(parameter.pattern, text):
+    if parameter.pattern and not _matches(parameter.pattern, text):
         raise BadCall(f"{key} must match {parameter.pattern} as a whole")
     if isinstance(value, int | float):
         if parameter.minimum is not None and value < parameter.minimum:
@@ -99,3 +116,10 @@ def _argument(key: str, parameter: ParameterTable, given: dict[str, Any]) -> str
         if parameter.maximum is not None and value > parameter.maximum:
             raise BadCall(f"{key} must be at most {parameter.maximum:g}")
     return text
+
+
+def _matches(pattern: str, text: str) -> bool:
+    try:
+        return bool(regex.fullmatch(pattern, text, timeout=0.1))
+    except TimeoutError:  # the model chose the text, and every run of this worker waits meanwhile
+        return False

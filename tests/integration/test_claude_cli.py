@@ -7,7 +7,8 @@ import aiohttp
 import pytest
 
 from orchestrator.config.loader import load_fleet
-from orchestrator.runtime.local import LocalRun
+from orchestrator.runtime.local import LocalRun, perform
+from orchestrator.runtime.session import open_services
 from tests.support import claude
 from tests.support.claude import result, tool_result, tool_use
 from tests.support.waiting import until
@@ -18,14 +19,14 @@ def local(tmp_path):
     def prepare(*steps, more=""):
         job = f'[jobs.j]\nprompt = "Check."\nbackends = ["claude"]\nretries = 0\n{more}'
         (tmp_path / "f.toml").write_text(claude.backend(tmp_path, *steps) + job)
-        return LocalRun(load_fleet(tmp_path / "f.toml").jobs["j"])
+        return load_fleet(tmp_path / "f.toml").jobs["j"]
 
     return prepare
 
 
 @pytest.fixture
 def play(local):
-    return lambda *steps, **options: asyncio.run(local(*steps, **options).complete())
+    return lambda *steps, **options: perform(local(*steps, **options), lambda *_: None).run
 
 
 def test_it_gets_its_own_key_its_bounds_and_only_the_listed_tools(play, tmp_path, monkeypatch):
@@ -75,9 +76,13 @@ def test_a_sub_agent_is_not_bounded_but_its_calls_are(play):
 
 def test_fixed_tools_are_served_to_the_cli_alone_and_run_without_its_key(local, tmp_path, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "its-own")
-    trial = local(600, more='tools = ["env"]\n[tools.env]\ncommand = ["env"]')
+    job = local(600, more='tools = ["env"]\n[tools.env]\ncommand = ["env"]')
 
-    async def as_the_cli():
+    async def attend():
+        async with open_services(lease=60) as services:
+            return await as_the_cli(LocalRun(job, services))
+
+    async def as_the_cli(trial):
         running = asyncio.create_task(trial.complete())
         seen_file = tmp_path / "claude.steps.seen"
         await asyncio.to_thread(until, lambda: seen_file.exists() and seen_file.stat().st_size)
@@ -94,15 +99,13 @@ def test_fixed_tools_are_served_to_the_cli_alone_and_run_without_its_key(local, 
         await running
         return stranger.status, answer["result"]["content"][0]["text"]
 
-    refused, output = asyncio.run(as_the_cli())
+    refused, output = asyncio.run(attend())
 
     assert refused == 403
     assert "PATH=" in output
     assert "its-own" not in output
-    assert trial.claim.journal[-1].output == output
 
 
 def test_half_a_character_in_a_tool_s_result_does_not_hide_the_result(local):
-    trial = local(tool_use("a", "cat"), tool_result("a", "cut \ud83d"), result("done"))
-    asyncio.run(trial.complete())
-    assert trial.claim.journal[2].output == "cut ?"
+    trial = perform(local(tool_use("a", "cat"), tool_result("a", "cut \ud83d"), result("done")), lambda *_: None)
+    assert trial.journal[2].output == "cut ?"

@@ -17,7 +17,7 @@ JOB = '[jobs.j]\ncommand = "true"\noverlap = "allow"\n'
 @pytest.fixture
 def site(deploy):
     made = deploy()
-    made.tick = Beat(made.store, 3600, lambda: None).fire_due
+    made.tick = Beat(made.broker).fire_due
     return made
 
 

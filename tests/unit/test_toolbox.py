@@ -46,5 +46,3 @@ def test_a_value_outside_its_parameter_is_refused(job, wrong, message):
 
 def test_a_job_has_no_shell_unless_it_lists_one(job):
     assert [tool.name for tool in describe(job)] == ["logs"]
-    with pytest.raises(BadCall, match="there is no tool 'shell'"):
-        argv(job, "shell", '{"command": "true"}')

@@ -16,6 +16,11 @@ for _, job in ipairs(args.jobs) do
   if job.gap and tonumber(pending or nil) == job.gap.first then
     record_gap(job.gap_id, job.name, job.gap)
   end
+  if job.notices then
+    call('HSET', key('notices'), job.name, job.notices)
+  else
+    call('HDEL', key('notices'), job.name)
+  end
   if job.spec then
     call('HSET', key('jobs'), job.name, job.spec)
   else

@@ -4,12 +4,14 @@ if not run or tonumber(run.attempt) ~= args.attempt then
   return nil
 end
 if not held_by(run.id, args.token) then
-  if run.phase ~= 'ready' or not args.queues[run.queue] then
+  if run.phase ~= 'ready' or not (run.parent or args.queues[run.queue]) then
     return nil
   end
-  renew(args.worker, args.lease, { run.queue })
-  local sent = tonumber(call('ZSCORE', key('ready', run.queue), run.id))
-  call('HSET', key('taken'), run.queue, math.max(sent, number_in(key('taken'), run.queue) or 0))
+  renew(args.worker, args.lease, run.parent and {} or { run.queue })
+  if not run.parent then
+    local sent = tonumber(call('ZSCORE', key('ready', run.queue), run.id))
+    call('HSET', key('taken'), run.queue, math.max(sent, number_in(key('taken'), run.queue) or 0))
+  end
   if too_late(run) then
     close(run, 'missed', 'no_worker')
     admit()
@@ -28,4 +30,7 @@ if not held_by(run.id, args.token) then
   end
   save(run, { phase = 'claimed', state = 'running', worker = args.worker, token = args.token, claimed_at = now })
 end
-return { now, call('HGETALL', key('run', run.id)), call('LRANGE', key('journal', run.id), 0, -1) }
+return {
+  now, call('HGETALL', key('run', run.id)), call('LRANGE', key('journal', run.id), 0, -1),
+  call('HGET', key('previous'), run.job) or '', spent_today(run.job),
+}

@@ -20,6 +20,7 @@ else
   save(run, { finished_by = args.token })
 end
 append(run, args)
+charge(run, args)
 for _, counter in ipairs(args.counters) do
   count(unpack(counter))
 end
@@ -33,11 +34,17 @@ save(run, { attempts = args.attempts })
 if args.state ~= 'running' then
   save(run, { output = args.output, detail = args.detail })
   close(run, args.state, args.state == 'cancelled' and run.cancel or args.reason)
+  if args.state == 'succeeded' and args.remember then
+    call('HSET', key('previous'), run.job, args.output)
+  end
+  if args.state == 'succeeded' and not run.parent then
+    deliver(run, args.output, args.quiet)
+  end
   admit()
 else
   -- The run keeps its lane slots: a fallback does not queue a second time.
   save(run, { attempt = run.attempt + 1, backend = args.backend, phase = 'delayed' })
-  if args.delay > 0 then
+  if args.delay > 0 and not run.parent then
     call('ZADD', key('delayed'), now + args.delay, run.id)
     wake_beat()
   else

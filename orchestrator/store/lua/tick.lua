@@ -8,6 +8,27 @@ for _, id in ipairs(until_now(key('delayed'), BATCH)) do
   make_ready(load(id))
 end
 
+-- Notices go to the job's own workers, whose environment it names, or else to the monitor: it may be
+-- those very workers that the notice is about. Few are out at once, so that they cannot crowd out a sweep.
+local MOST_NOTICES_OUT, NOTICE_PICKUP = 16, 5000
+local notices = {}
+local function send_notice(id, ignored)
+  local queue = load_notice(id).queue
+  call('ZADD', key('notices-out'), now + NOTICE_PICKUP, id)
+  queue = (ignored or unserved(queue)) and 'monitor' or queue
+  if queue ~= 'monitor' or call('LLEN', args.monitor_queue) <= MOST_NOTICES_OUT then
+    notices[#notices + 1] = { id, queue }
+  end
+end
+for _, id in ipairs(until_now(key('notices-out'), MOST_NOTICES_OUT)) do
+  send_notice(id, true)
+end
+local room = MOST_NOTICES_OUT - call('ZCARD', key('notices-out'))
+for _, id in ipairs(room > 0 and until_now(key('notices-due'), room) or {}) do
+  call('ZREM', key('notices-due'), id)
+  send_notice(id, false)
+end
+
 local due = {}
 for index, job in ipairs(until_now(key('due'), BATCH)) do
   due[index] = {
@@ -28,4 +49,4 @@ end
 local _, next_slot = first(key('due'))
 local _, next_retry = first(key('delayed'))
 local wake_at = math.min(monitor_at, next_slot or monitor_at, next_retry or monitor_at)
-return { now, tonumber(call('GET', key('revision')) or 0), due, monitor, wake_at }
+return { now, tonumber(call('GET', key('revision')) or 0), due, monitor, wake_at, notices }

@@ -38,7 +38,7 @@ end
 -- A run is a hash. Its large fields (spec, output, attempts) are read only where they are needed.
 local RUN_FIELDS = {
   'id', 'job', 'state', 'phase', 'trigger', 'lane', 'queue', 'seq', 'due_at', 'catch_up', 'attempt',
-  'backend', 'ready_at', 'worker', 'token', 'cancel',
+  'backend', 'ready_at', 'worker', 'token', 'cancel', 'parent', 'child',
 }
 
 local function load(id)
@@ -74,5 +74,7 @@ end
 
 local function make_ready(run)
   save(run, { phase = 'ready', ready_at = now })
-  send(run)
+  if not run.parent then -- a child's attempts are claimed by its parent's worker
+    send(run)
+  end
 end

@@ -1,10 +1,18 @@
 -- The lane rule: a run takes a slot in its lane and in every ancestor, all at once or not at all.
 -- Of the waiters that could start, the one that came first does. A full lane holds up only its own.
 
-local function lane_and_ancestors(lane)
-  local chain = {}
-  for part in string.gmatch(lane, '[^/]+') do
-    chain[#chain + 1] = #chain > 0 and (chain[#chain] .. '/' .. part) or part
+-- A run that may call child jobs takes their lanes too, joined by commas, so that a child never waits.
+local function lane_and_ancestors(lanes)
+  local chain, listed = {}, {}
+  for lane in string.gmatch(lanes, '[^,]+') do
+    local name
+    for part in string.gmatch(lane, '[^/]+') do
+      name = name and (name .. '/' .. part) or part
+      if not listed[name] then
+        listed[name] = true
+        chain[#chain + 1] = name
+      end
+    end
   end
   return chain
 end
@@ -56,7 +64,9 @@ end
 
 -- Gives up the run's place or slots, and lets the job's next run out of the job's own lane.
 local function leave_lanes(run)
-  if run.phase == 'waiting' then
+  if run.parent then
+    return
+  elseif run.phase == 'waiting' then
     call('ZREM', key('waiting', run.lane), run.id)
   elseif run.phase ~= 'behind' then
     occupy(run.lane, -1)

@@ -53,6 +53,9 @@ local function close(run, state, reason)
   call('HDEL', key('run', run.id), 'spec')
   call('EXPIRE', key('printed', run.id), 60) -- the run has its output now; a follower gets time to catch up
   tally(run.job, run.id, state, reason, 1)
+  if not run.parent then
+    raise_alerts(run.job, run.id, state, 1)
+  end
   retire(run)
 end
 
@@ -104,6 +107,7 @@ local function record_gap(id, job, gap)
     call('HSET', key('gap'), job, id)
   end
   tally(job, id, state, gap.reason, gap.slots)
+  raise_alerts(job, id, state, gap.slots)
 end
 
 local function skip(id, job, trigger, due_at, detail)
@@ -126,7 +130,7 @@ local function open(id, spec, trigger, due_at)
   end
   local run = create({
     id = id, job = job.name, trigger = trigger, due_at = due_at, state = 'queued', phase = 'behind',
-    spec = spec, lane = job.lane, queue = job.queue, attempt = 1, backend = job.backends[1].name,
+    spec = spec, lane = job.lanes, queue = job.queue, attempt = 1, backend = job.backends[1].name,
     catch_up = math.max(job.catch_up * 1000, ON_TIME), seq = call('INCR', key('seq')),
   })
   call('ZADD', key('active', job.name), run.seq, id)
@@ -144,7 +148,11 @@ end
 local function release(run)
   call('SREM', key('held', run.worker), run.id)
   call('ZREM', key('deadlines'), run.id)
-  call('HDEL', key('run', run.id), 'report', 'reported_at')
+  call('HDEL', key('run', run.id), 'report', 'reported_at', 'tokens', 'micros', 'child')
+  local child = run.child and load(run.child)
+  if child then
+    cancel(child, 'cancelled')
+  end
 end
 
 -- What a worker has added to a run's journal and output. Some of it may have come with an earlier try of this call.

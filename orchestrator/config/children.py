@@ -1,0 +1,48 @@
+"""Jobs that list other jobs as tools."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from orchestrator.config.job import Job
+from orchestrator.config.problems import Problem
+from orchestrator.config.schema import DEFAULT_QUEUE, SHELL
+from orchestrator.errors import suggest
+
+LARGEST_FAMILY = 100  # a run carries a copy of each job that it can reach
+
+
+def adopt(name: str, jobs: Mapping[str, Job], listed: Mapping[str, Sequence[str]]) -> Job:
+    """The job, with its children and theirs inside it. Raises Problem."""
+    size = 0
+
+    def with_children(job: Job, ancestors: tuple[str, ...]) -> Job:
+        nonlocal size
+        line = (*ancestors, job.name)
+        if job.name in ancestors:
+            raise Problem("tools", f"jobs call each other in a circle, {' -> '.join(line)}; remove one of these")
+        if (size := size + 1) > LARGEST_FAMILY:
+            raise Problem("tools", f"reaches more than {LARGEST_FAMILY} jobs, which is the most that one may")
+        if job.queue != jobs[name].queue and job.queue != DEFAULT_QUEUE:
+            raise Problem(
+                "tools",
+                f'"{job.name}" is pinned to the queue {job.queue}, but a child runs on '
+                "its parent's worker; use one queue for both",
+            )
+        children: dict[str, Job] = {}
+        for wanted in listed.get(job.name, ()):
+            for child in _named(wanted, jobs):
+                called = re.sub(r"[^A-Za-z0-9_-]", "_", child.name)[:48]
+                if called in (SHELL, *job.tools, *job.mcp, *children):
+                    raise Problem("tools", f'two tools would be called "{called}"; rename one')
+                children[called] = with_children(child, line)
+        lanes = {job.lane, *(lane for child in children.values() for lane in child.lanes.split(","))}
+        return job.model_copy(update={"children": children, "lanes": ",".join(sorted(lanes))})
+
+    return with_children(jobs[name], ())
+
+
+def _named(name: str, jobs: Mapping[str, Job]) -> list[Job]:
+    """The job of that name, or all the jobs that `for_each` made of it."""
+    if found := [jobs[name]] if name in jobs else [job for job in jobs.values() if job.name.startswith(f"{name}/")]:
+        return found
+    raise Problem("tools", f'"{name}" is not a job; {suggest(name, jobs)}')

@@ -1,0 +1,118 @@
+"""The tool calls of one attempt: programs, MCP servers and child jobs, each journalled and under its bound."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.backends.context import TOOL_OUTPUT
+from orchestrator.config.durations import show_duration
+from orchestrator.config.job import Job
+from orchestrator.config.schema import SHELL
+from orchestrator.core.journal import ToolCall, ToolEnd, ToolStart
+from orchestrator.core.reasons import Failure, Reason
+from orchestrator.core.records import State
+from orchestrator.core.text import Clip, clip
+from orchestrator.errors import suggest
+from orchestrator.tools import toolbox
+from orchestrator.tools.process import CannotStart, Program, describe_exit
+from orchestrator.tools.toolbox import BadCall, Description
+
+if TYPE_CHECKING:
+    from orchestrator.runtime.session import Session
+    from orchestrator.tools.mcp import Servers
+
+
+class Calls:
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+        self._job = session.job
+        self._servers: Servers | None = None
+        self._described: list[Description] | None = None
+        self._connecting = asyncio.Lock()
+        self._one_child = asyncio.Lock()  # a child uses its parent's lane slots, of which there is one each
+
+    async def describe(self) -> list[Description]:
+        async with self._connecting:
+            if self._described is None:
+                served = [tool for server in self._job.mcp for tool in await self._connect(server)]
+                self._described = toolbox.describe(self._job) + served
+        return self._described
+
+    async def _connect(self, server: str) -> list[Description]:
+        from orchestrator.tools.mcp import Servers  # the SDK is slow to import, and most jobs do not need it
+
+        session = self._session
+        self._servers = self._servers or Servers(self._job, session.environment, session.processes)
+        try:
+            async with session.bounded(f"connect {server}", server, "end the attempt"):
+                return await self._servers.connect(server)
+        except TimeoutError:
+            bound = show_duration(session.watch.limits.tool_bound(server))
+            raise Failure(Reason.BLOCKED_TOOL_CALL, f"MCP server {server} did not list its tools in {bound}") from None
+
+    async def close(self) -> None:
+        if self._servers:
+            await self._servers.close()
+
+    async def call(self, call: ToolCall) -> ToolEnd:
+        session, printed = self._session, Clip(TOOL_OUTPUT)
+        try:
+            work = await self._prepare(call, printed)
+        except BadCall as error:
+            session.record(end := ToolEnd(call.id, f"Error: {error}", failed=True))
+            return end
+        child = self._job.children.get(call.name)
+        limits = session.watch.limits
+        # A child has limits of its own, and its progress is its parent's.
+        bound = limits.tools.get(child.name, limits.hard) if child else limits.tool_bound(call.name)
+        session.record(ToolStart(call.id, call.name))
+        try:
+            async with session.bounded(call.id, call.name, "kill the tool and tell the model", bound):
+                await session.confirm()
+                error_text = await work()
+            said = "\n".join(filter(None, [error_text and f"Error: {error_text}", printed.text()]))
+            end = ToolEnd(call.id, (said.rstrip() if error_text else said) or "(no output)", failed=bool(error_text))
+        except TimeoutError:
+            said = f"Error: timed out. {call.name} outlasted its bound of {show_duration(bound)} and was killed."
+            end = ToolEnd(call.id, f"{said}\n{printed.text()}".rstrip(), failed=True, overran=True)
+        except Failure as failure:
+            session.stop(failure)
+            raise
+        session.record(end)
+        await session.confirm()
+        return end
+
+    async def _prepare(self, call: ToolCall, printed: Clip) -> Callable[[], Awaitable[str | None]]:
+        """The work, which returns what went wrong, if anything did. Raises BadCall."""
+        known = [tool.name for tool in await self.describe()]
+        if call.name not in known:
+            raise BadCall(f"there is no tool {call.name!r}; {suggest(call.name, known)}")
+        if child := self._job.children.get(call.name):
+            return partial(self._run_child, child, toolbox.input_for(child, call.arguments), printed)
+        if call.name in self._job.tools or call.name == SHELL:
+            argv = toolbox.argv(self._job, call.name, call.arguments)
+            program = Program(argv, self._job.workdir, self._session.environment.for_program(self._job.env))
+            return partial(self._run_program, program, printed)
+        return partial(self._ask_server, call.name, toolbox.parse(call.arguments), printed)
+
+    async def _run_program(self, program: Program, printed: Clip) -> str | None:
+        try:
+            code = await self._session.processes.run(program, printed.add)
+        except CannotStart as error:
+            return f"cannot start: {error}"
+        return describe_exit(code) if code else None
+
+    async def _ask_server(self, name: str, arguments: dict[str, Any], printed: Clip) -> str | None:
+        assert self._servers is not None
+        text, failed = await self._servers.call(name, arguments)
+        printed.add(text.encode(errors="replace"))
+        return "the tool failed" if failed else None
+
+    async def _run_child(self, job: Job, input: str, printed: Clip) -> str | None:
+        async with self._one_child:
+            run = await self._session.ledger.run_child(self._session, job, input)
+        printed.add((run.output or "").encode())
+        if run.state is State.SUCCEEDED:
+            return None
+        return f"run {run.id} {run.state}: {run.reason}" + (f", {clip(run.detail, 1000)}" if run.detail else "")

@@ -1,0 +1,15 @@
+-- Opens a child run, ready for its parent's worker. It uses the slots that its parent holds.
+local parent = held_by(args.parent, args.token)
+if not load(args.id) then
+  local job = cjson.decode(args.spec)
+  local run = create({
+    id = args.id, job = job.name, trigger = 'parent', parent = args.parent, due_at = now, state = 'queued',
+    phase = 'ready', spec = args.spec, input = args.input, lane = job.lanes, queue = parent and parent.queue or job.queue,
+    attempt = 1, backend = job.backends[1].name,
+  })
+  if parent and not parent.cancel then
+    save(parent, { child = run.id })
+  else
+    close(run, 'cancelled', 'cancelled')
+  end
+end
