@@ -7,6 +7,7 @@ from hypothesis import settings
 from orchestrator.store import runs
 from tests.support.deployment import Deployment
 from tests.support.provider import Provider
+from tests.support.webhook import Webhook
 
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -23,6 +24,12 @@ def own_settings(monkeypatch, tmp_path):
 @pytest.fixture
 def provider():
     with closing(Provider()) as server:
+        yield server
+
+
+@pytest.fixture
+def webhook():
+    with closing(Webhook()) as server:
         yield server
 
 
@@ -61,6 +68,7 @@ def site(shared_site, tmp_path):
     for run in left:
         shared_site.ended(run)
     assert shared_site.store.client.hgetall("headway:used") == {}, "a lane slot has leaked"
-    shared_site.store.client.delete(
-        "headway:runs", "headway:gap", "headway:failures", *shared_site.store.client.keys("headway:runs:*")
-    )
+    client = shared_site.store.client
+    history = "runs* gap failures previous delivered streak alerted spent:* line:* notices-*"
+    for key in [key for pattern in history.split() for key in client.keys(f"headway:{pattern}")]:
+        client.delete(key)

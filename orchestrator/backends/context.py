@@ -45,7 +45,8 @@ class Context(Protocol):
     def print(self, data: bytes) -> None:
         """Add to what `logs` shows live, and the run as its output if the attempt does not return one."""
 
-    def printed(self) -> str: ...
+    def printed(self) -> str:
+        """All of that, once nothing more will come."""
 
     def turns_left(self) -> int:
         """Call before each model call: how many are left. Raises Failure if none is, or if a budget is spent."""

@@ -33,6 +33,8 @@ def check() -> None:
     from orchestrator.cli.render import counted
 
     fleet = common.fleet()
+    if fleet.blank:
+        raise BadInput(f"{common.settings().config} is empty; add a job, or write [jobs] in it to mean none")
     click.echo(
         f"{common.settings().config} is valid: {counted(len(fleet.jobs), 'job')}, {counted(len(fleet.lanes), 'lane')}."
     )

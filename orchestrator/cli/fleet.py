@@ -33,7 +33,7 @@ def status(watch: bool, as_json: bool) -> None:
 
     from orchestrator.cli import render, status_view
 
-    view = status_view.status(fleet, broker.settings.monitor_interval)
+    view = status_view.status(fleet)
     if not watch:
         render.show(view)
         return
@@ -45,13 +45,13 @@ def status(watch: bool, as_json: bool) -> None:
             try:
                 fleet = overview.read(broker.store)
                 report: object = fleet
-                view = status_view.status(fleet, broker.settings.monitor_interval)
+                view = status_view.status(fleet)
             except HeadwayError as error:
                 report, view = {"error": str(error)}, Group(render.line((str(error), "red")))
             if as_json:
                 common.print_json(report, indent=None)
             elif on_screen:
-                live.update(view, refresh=True)
+                live.update(render.fit(view, console.height), refresh=True)
             else:
                 render.show(view, render.line())
             time.sleep(1)
@@ -70,7 +70,7 @@ def why(job: str) -> None:
     names, fleet = common.applied_jobs(live, job), overview.read(store)
     for name in names:
         active, history = runs.active(store, name, why_view.MOST_ACTIVE + 1), runs.newest(store, HISTORY_READ, [name])
-        explained = why_view.why(live[name], fleet, active, history, broker.settings.monitor_interval)
+        explained = why_view.why(live[name], fleet, active, history)
         render.show(*[render.line()] * (name != names[0]), explained)
 
 

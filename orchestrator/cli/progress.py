@@ -20,7 +20,9 @@ def display() -> Iterator[Update]:
     console = render.console(stderr=True)
     if console.is_terminal:
         with Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False) as live:
-            yield lambda run, journal: live.update(run_view.summary(run, journal, console.width, 8), refresh=True)
+            yield lambda run, journal: live.update(
+                render.fit(run_view.summary(run, journal, console.width, 8), console.height - 1), refresh=True
+            )
         return
     said = ""
 

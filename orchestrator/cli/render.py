@@ -1,6 +1,6 @@
 """The pieces that every view is made of. Nothing is read as markup, and no control character gets through."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 from rich.cells import cell_len
@@ -27,16 +27,27 @@ def console(*, stderr: bool = False) -> Console:
     return Console(markup=False, highlight=False, emoji=False, stderr=stderr)
 
 
+def _lines(*parts: Text | Group) -> Iterator[Text]:
+    for part in parts:
+        yield from _lines(*part.renderables) if isinstance(part, Group) else [part]  # type: ignore[arg-type]
+
+
 def show(*parts: Text | Group) -> None:
     """A terminal gets colours, and rows cut to its width. A pipe gets whole, plain lines."""
     out = console()
-    for part in parts:
-        if isinstance(part, Group):
-            show(*part.renderables)  # type: ignore[arg-type]
-        elif out.is_terminal:
-            out.print(part, soft_wrap=not part.no_wrap, no_wrap=part.no_wrap, overflow=part.overflow)
-        else:
-            print(part.plain)
+    if not out.is_terminal:
+        print("\n".join(text.plain for text in _lines(*parts)))
+        return
+    for text in _lines(*parts):
+        out.print(text, soft_wrap=not text.no_wrap, no_wrap=text.no_wrap, overflow=text.overflow)
+
+
+def fit(view: Group, height: int) -> Group:
+    """For a display that is redrawn in place: no line wraps, and those that do not fit are counted."""
+    lines = [line(text, cut=True) for text in _lines(view)]
+    if len(lines) > height:
+        lines[height - 1 :] = [line((f"… {len(lines) - height + 1} more lines", "dim"))]
+    return Group(*lines)
 
 
 def line(*parts: Cell | tuple[str, str], cut: bool = False) -> Text:

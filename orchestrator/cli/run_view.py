@@ -49,13 +49,21 @@ def listing(runs: Sequence[Run]) -> Group | Text:
 
 def summary(run: Run, journal: Sequence[AnyEntry], width: int, most_events: int | None = None) -> Group:
     took = f" in {_took(run)}" if _took(run) else ""
-    how = "scheduled for" if run.trigger == "schedule" else "started by hand at"
+    how = {"schedule": "scheduled for", "manual": "started by hand at", "parent": f"called by run {run.parent} at"}[
+        run.trigger
+    ]
     parts: list[Text | Group] = [
         line((run.job, "bold"), f"  run {run.id}  ", state(run.state), took),
         line(f"{how} {clock(run.due_at)}", f", lane {run.lane}" if run.lane else ""),
     ]
     if said := note(run):
         parts.append(line(said))
+    if run.input_tokens or run.output_tokens or run.cost != 0:
+        cost = "unknown" if run.cost is None else f"{run.cost:.4f}"
+        parts.append(line(f"{run.input_tokens:,} tokens in, {run.output_tokens:,} out; cost {cost}"))
+    for sent in run.deliveries:
+        trouble = f" after {sent.tries} tries: {one_line(sent.error, 300)}" if sent.error else ""
+        parts.append(line(f"{sent.event} to {sent.to}: {sent.state}{trouble}"))
     if run.attempts:
         events = timeline.events(run, journal)[-most_events if most_events else 0 :]
         parts += [line(), timeline.chart(run, journal, width), line(), *events]

@@ -13,13 +13,14 @@ from orchestrator.runtime.health import since, unserved
 from orchestrator.store.overview import BEAT_SILENCE, JobStatus, Last, Overview
 
 QUIET_AFTER = 10.0
+SHORT_ID, MOST_WAITERS = 8, 10
 
 
-def troubles(fleet: Overview, monitor_interval: float, queue: str | None = None) -> Iterator[str]:
+def troubles(fleet: Overview, queue: str | None = None) -> Iterator[str]:
     """What keeps jobs from running: those of one queue, or any."""
     if fleet.age(fleet.beat_at) > BEAT_SILENCE:
         yield f"Beat has not ticked {since(fleet.age(fleet.beat_at))}, so no slot fires; start `headway beat`."
-    elif fleet.age(fleet.sweep_at) > monitor_interval + BEAT_SILENCE:
+    elif fleet.age(fleet.sweep_at) > fleet.monitor_interval + BEAT_SILENCE:
         silence = since(fleet.age(fleet.sweep_at))
         yield f"The monitor has not swept {silence}, so no lost run is recovered; start `headway monitor`."
     for found in fleet.queues:
@@ -42,26 +43,34 @@ def _last(fleet: Overview, last: Last | None) -> Cell:
     return line(state(last.state), f" {relative(fleet, last.at)}", f": {last.reason}" if last.reason else "")
 
 
-def _standing(job: JobStatus) -> Cell:
+def _standing(job: JobStatus, waits: dict[str, str]) -> Cell:
     if job.running:
         return Text("running" if job.running == 1 else f"running {job.running}", "blue")
+    if job.name in waits:
+        return Text(f"waiting: {waits[job.name]}", "cyan")
     if job.paused or not job.enabled:
         return Text("paused" if job.paused else "disabled", "yellow")
     return Text(f"failing ({job.consecutive_failures})", "red") if job.consecutive_failures else "idle"
 
 
-def status(fleet: Overview, monitor_interval: float) -> Group:
+def status(fleet: Overview) -> Group:
     quietest = sorted(fleet.sessions, key=lambda session: -session.attempt.pulse.last_progress_age)
     sessions = [
         (
+            session.run[:SHORT_ID],
             session.job,
-            session.attempt.task_id or "",
-            session.attempt.backend,
-            show_duration(session.attempt.worked),
             Text(activity(session.attempt), "yellow" if session.attempt.pulse.last_progress_age > QUIET_AFTER else ""),
-            f"{relative(fleet, session.deadline_at)}: {session.deadline_reason}" if session.deadline_reason else "-",
+            relative(fleet, session.deadline_at),
+            show_duration(session.attempt.worked),
+            f"{session.attempt.number} on {session.attempt.backend}",
+            session.deadline_reason or "-",
         )
         for session in quietest
+    ]
+    longest = sorted(fleet.waiting, key=lambda waiter: waiter.due_at)
+    waits = {waiter.job: waiter.waiting_for for waiter in reversed(longest)}
+    waiters = [
+        (w.run[:SHORT_ID], w.job, w.waiting_for, relative(fleet, w.due_at), w.lane) for w in longest[:MOST_WAITERS]
     ]
     lanes = [(lane.name, f"{lane.used}/{lane.slots or 'any'}", str(lane.waiting)) for lane in fleet.lanes]
     workers = [
@@ -70,18 +79,26 @@ def status(fleet: Overview, monitor_interval: float) -> Group:
     ]
     backends = [(b.name, b.kind, str(b.running), _last(fleet, b.last)) for b in fleet.backends]
     jobs = [
-        (job.name, _standing(job), job.schedule or "manual", relative(fleet, job.next_due_at), _last(fleet, job.last))
+        (
+            job.name,
+            _standing(job, waits),
+            job.schedule or "manual",
+            relative(fleet, job.next_due_at),
+            _last(fleet, job.last),
+        )
         for job in sorted(fleet.jobs, key=lambda job: not job.consecutive_failures)
     ]
     waiting = sum(lane.waiting for lane in fleet.lanes if "/" not in lane.name) + sum(q.waiting for q in fleet.queues)
+    waiting += sum(waiter.waiting_for == "retry" for waiter in fleet.waiting)
     failing = sum(job.consecutive_failures > 0 for job in fleet.jobs)
     counts = f"{len(sessions)} running, {waiting} waiting, {failing} failing"
     parts: list[Text | Group] = [
         line((f"{counted(len(jobs), 'job')} on {counted(len(workers), 'worker')}: {counts}", "bold")),
-        *(line((trouble, "red")) for trouble in troubles(fleet, monitor_interval)),
+        *(line((trouble, "red")) for trouble in troubles(fleet)),
     ]
     for headings, rows in (
-        (("RUNNING", "SESSION", "BACKEND", "FOR", "DOING", "ENDS"), sessions),
+        (("RUNNING", "JOB", "DOING", "ENDS", "AGE", "ATTEMPT", "BY"), sessions),
+        (("WAITING", "JOB", "FOR", "DUE", "LANE"), waiters),
         (("LANE", "USED", "WAITING"), lanes),
         (("WORKER", "QUEUES", "BUSY", "SEEN"), workers),
         (("BACKEND", "KIND", "RUNNING", "LAST ATTEMPT"), backends),

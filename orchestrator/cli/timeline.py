@@ -11,6 +11,7 @@ from rich.text import Text
 from orchestrator.cli.render import line, table
 from orchestrator.config.durations import show_duration
 from orchestrator.core.journal import AnyEntry, Reply, ToolEnd, ToolStart
+from orchestrator.core.reasons import Reason
 from orchestrator.core.records import Attempt, Run
 from orchestrator.core.text import one_line
 from orchestrator.core.watchdog import NOTABLE_SILENCE
@@ -98,7 +99,9 @@ def events(run: Run, journal: Sequence[AnyEntry]) -> list[Text]:
         during += [(call.span.start, _describe(call, attempt), "") for call in _calls(attempt, within, journal)]
         found.append((within.start, f"attempt {attempt.number} starts on {attempt.backend}{where}{waited}", ""))
         found += sorted(during)
-        if attempt.reason:
+        if attempt.reason in (Reason.CANCELLED, Reason.ONLY_IF):
+            found.append((within.end, one_line(attempt.detail or "", 600), "yellow"))
+        elif attempt.reason:
             cause = f"{attempt.reason}: {one_line(attempt.detail or '', 600)}"
             found.append((within.end, f"{cause}; found by the {attempt.detected_by}; {attempt.action}", "red"))
         elif attempt.ended_at:

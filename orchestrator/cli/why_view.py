@@ -12,16 +12,17 @@ from orchestrator.config.durations import show_duration
 from orchestrator.config.job import Job
 from orchestrator.core.reasons import Reason
 from orchestrator.core.records import Run, State
+from orchestrator.core.text import one_line
 from orchestrator.store.overview import JobStatus, Overview, lane_and_ancestors
 
 MOST_ACTIVE, MOST_SPELLS = 5, 5
 
 
-def why(job: Job, fleet: Overview, active: Sequence[Run], history: Sequence[Run], monitor_interval: float) -> Group:
+def why(job: Job, fleet: Overview, active: Sequence[Run], history: Sequence[Run]) -> Group:
     """`active` is oldest first, and `history` newest first."""
     status = next(found for found in fleet.jobs if found.name == job.name)
     parts = [line((job.name, "bold"), f" {_standing(status, fleet)}")]
-    parts += [line((trouble, "red")) for trouble in troubles(fleet, monitor_interval, job.queue)]
+    parts += [line((trouble, "red")) for trouble in troubles(fleet, job.queue)]
     parts += [line(f"Run {run.id} {_held_up(run, fleet)}.") for run in active[:MOST_ACTIVE]]
     if len(active) > MOST_ACTIVE:
         parts.append(line("More runs wait behind those."))
@@ -75,24 +76,28 @@ def _held_up(run: Run, fleet: Overview) -> str:
 
 def _holders(lane: str, fleet: Overview) -> str:
     lanes = {job.name: job.lane for job in fleet.jobs}
-    names = sorted({s.job for s in fleet.sessions if lane in lane_and_ancestors(lanes.get(s.job, ""))})
-    return f", running {', '.join(names[:5])}{' and more' if len(names) > 5 else ''}" if names else ""
+    holders = {f"{s.job} (running)" for s in fleet.sessions if lane in lane_and_ancestors(lanes.get(s.job, ""))}
+    holders |= {
+        f"{waiter.job} (waiting for a {waiter.waiting_for})"
+        for waiter in fleet.waiting
+        if waiter.waiting_for != "lane" and lane in lane_and_ancestors(waiter.lane)
+    }
+    return f", held by {', '.join(sorted(holders)[:5])}{' and more' if len(holders) > 5 else ''}" if holders else ""
 
 
 def _cause(run: Run, job: Job) -> str:
     catch_up = f"only the newest slot runs after an outage, and only within catch_up ({show_duration(job.catch_up)})"
     match run.reason:
         case Reason.OVERLAP if run.state is State.SKIPPED:
-            remedy = ' and overlap is "skip". Set overlap = "queue", or a shorter `hard` limit' * (
-                job.overlap == "skip"
-            )
-            return f": {run.detail}{remedy}."
+            return f": {run.detail}" + (', and overlap is "skip".' if job.overlap == "skip" else ".")
         case Reason.OVERLAP:
             return ': a newer run came, and overlap is "replace".'
         case Reason.SCHEDULER_DOWN:
             return f": no beat was running; {catch_up}."
         case Reason.NO_WORKER:
             return f": no worker of the queue {job.queue} took it in time; {catch_up}."
+        case Reason.ONLY_IF:
+            return f": there was nothing to do, as {one_line(run.detail or '', 300)}."
         case Reason.PAUSED:
             return ": the job was paused."
         case Reason.REMOVED:

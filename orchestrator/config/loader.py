@@ -28,7 +28,7 @@ MOST_PROBLEMS_SHOWN = 20
 class Fleet:
     jobs: dict[str, Job]
     lanes: dict[str, int]
-    blank: bool = False  # the file holds nothing at all, as after an export that failed
+    blank: bool = False  # the file holds no key at all, as after an export that failed
 
     def job(self, name: str) -> Job:
         if name not in self.jobs:
@@ -37,6 +37,9 @@ class Fleet:
 
 
 def no_such_job(name: str, known: Iterable[str]) -> BadInput:
+    known = sorted(known)
+    if members := [job for job in known if job.startswith(f"{name}/")]:
+        return BadInput(f'"{name}" stands for several jobs; {suggest("", members)}')
     return BadInput(f'there is no job "{name}"; {suggest(name, known)}')
 
 
@@ -102,7 +105,7 @@ def load_fleet(path: Path, opening: Callable[[Path], object] = lambda path: None
     if problems:
         raise _refusal(path, problems)
     nested = [slots for lane, slots in file.lanes.items() if lane.startswith(f"{DEFAULT_LANE}/")]
-    return Fleet(jobs, {DEFAULT_LANE: max([DEFAULT_SLOTS, *nested])} | file.lanes, blank=not text.strip())
+    return Fleet(jobs, {DEFAULT_LANE: max([DEFAULT_SLOTS, *nested])} | file.lanes, blank=not document)
 
 
 def _odd_character(text: str, message: str) -> str:

@@ -38,6 +38,12 @@ class Spend(Struct, frozen=True):
             self.cost_known and other.cost_known,
         )
 
+    def __sub__(self, other: "Spend") -> "Spend":
+        """The amounts alone: whether a cost is known cannot be taken apart."""
+        return Spend(
+            self.input_tokens - other.input_tokens, self.output_tokens - other.output_tokens, self.cost - other.cost
+        )
+
 
 class Pulse(Struct, frozen=True, kw_only=True):
     """What an attempt was doing at one moment. Ages are seconds before that moment."""
@@ -71,6 +77,7 @@ class Attempt(Struct, kw_only=True):
     task_id: str | None = None
     detail: str | None = None
     action: str | None = None  # what failover did next
+    output: str | None = None  # only if another attempt followed: the last one's is the run's
     worker: str | None = None
     started_at: datetime | None = None
     ended_at: datetime | None = None

@@ -1,6 +1,7 @@
 """What jobs need of the environment that they run in, checked in that environment."""
 
 import os
+import re
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -20,21 +21,35 @@ from orchestrator.runtime import roles
 from orchestrator.runtime.broker import DOCTOR_COMMAND, Broker
 from orchestrator.runtime.health import Finding, unserved
 from orchestrator.store import jobs, overview, pings
+from orchestrator.store.client import NotUp
 from orchestrator.tools.environment import Environment, locate
 
 TIMEOUT = 5.0
+_FIRST_PROGRAM = re.compile(r"\s*(~?[\w./+-]+)(?:\s+(?![\s(])|\s*$)")
+_SHELL_WORDS = re.compile(
+    r"\.|alias|break|case|cd|command|declare|eval|exec|exit|export|for|function|if|let|local|read|readonly|set"
+    r"|shopt|source|time|trap|type|ulimit|umask|unset|until|wait|while"
+)
 
 
 def examine(where: str, fleet: Iterable[Job], environment: Environment) -> list[Finding]:
     """One finding for each thing that is missing here, with the jobs that need it."""
-    enabled = [job for job in fleet if job.enabled]
+    enabled = {member.name: member for job in fleet if job.enabled for member in _family(job)}.values()
     _runnable.cache_clear()
     needed_by = defaultdict(list)
     for job in enabled:
         for lack in dict.fromkeys(_lacks(job, environment)):
             needed_by[lack].append(job.name)
     findings = [Finding(where, False, f"{lack} (for {_some(names)})") for lack, names in needed_by.items()]
-    return findings or [Finding(where, True, "has the keys, programs and folders that its jobs need")]
+    return findings or [
+        Finding(where, True, "has its jobs' keys, folders and programs (of a shell line, only the first)")
+    ]
+
+
+def _family(job: Job) -> Iterator[Job]:
+    yield job
+    for child in job.children.values():
+        yield from _family(child)
 
 
 def _some(names: list[str]) -> str:
@@ -66,7 +81,10 @@ def _lack(use: Callable[[str], str], text: str | None) -> str | None:
 
 
 def _programs(job: Job, backend: Backend, environment: Environment) -> Iterator[str]:
-    yield from (*job.command[:1], *job.only_if[:1], *job.expect_command[:1])
+    for argv in filter(None, (job.command, job.only_if, job.expect_command)):
+        yield argv[0]
+        if argv[1:2] == ("-c",) and (first := _FIRST_PROGRAM.match(argv[2] if argv[2:] else "")):
+            yield from [os.path.expanduser(first[1])] * (not _SHELL_WORDS.fullmatch(first[1]))
     for command in filter(None, [*(s.command for s in job.mcp.values()), *(n.command for n in job.notify.values())]):
         yield locate(environment.expand(command[0]), job.folder)
     for tool in job.tools.values():
@@ -86,7 +104,7 @@ def diagnose(broker: Broker, file: Fleet | None) -> list[Finding]:
     try:
         findings = _examine_deployment(broker, file)
     except HeadwayError as error:
-        findings = [Finding("redis", False, str(error))] if broker.settings.redis_url or not file else [_server(broker)]
+        findings = [_server(broker) if file and isinstance(error, NotUp) else Finding("redis", False, str(error))]
     if file and not any(finding.name.startswith("worker ") for finding in findings):
         findings += examine("this shell", file.jobs.values(), Environment(worker_environment()))
     return findings
@@ -100,6 +118,18 @@ def _server(broker: Broker) -> Finding:
     return Finding("redis", True, f"is not running; `headway up` will start {program}")
 
 
+def _compare(written: dict[str, Job], live: dict[str, Job]) -> Finding:
+    differing = [name for name in written | live if written.get(name) != live.get(name)]
+    if not differing:
+        return Finding("jobs file", True, "is applied")
+    ours, theirs = (jobs.get(differing[0]) for jobs in (written, live))
+    if ours and theirs and ours.schedule and theirs.schedule and ours.schedule.timezone != theirs.schedule.timezone:
+        zones = f"{ours.schedule.timezone} here, but {theirs.schedule.timezone} as applied"
+        return Finding("jobs file", False, f"{ours.name} has the time zone {zones}; set `timezone`, then apply it")
+    keys = f" ({', '.join(key for key, value in ours if value != getattr(theirs, key))})" if ours and theirs else ""
+    return Finding("jobs file", False, f"is not applied: it differs in {_some(differing)}{keys}; `headway apply`")
+
+
 def _examine_deployment(broker: Broker, file: Fleet | None) -> list[Finding]:
     """Asks each worker to examine itself."""
     fleet, info = overview.read(broker.store), pings.server_info(broker.store)
@@ -110,8 +140,7 @@ def _examine_deployment(broker: Broker, file: Fleet | None) -> list[Finding]:
         findings.append(Finding("redis", False, "may evict runs; set `maxmemory-policy noeviction`"))
     findings = findings or [Finding("redis", True, "keeps what it is given")]
     if file:
-        applied = file.jobs == jobs.live(broker.store)
-        findings.append(Finding("jobs file", applied, "is applied" if applied else "is not applied; `headway apply`"))
+        findings.append(_compare(file.jobs, jobs.live(broker.store)))
     for queue in fleet.queues:
         detail = "is served" if queue.workers else unserved(queue.name)
         findings.append(Finding(f"queue {queue.name}", queue.workers > 0, detail))

@@ -35,7 +35,7 @@ def _prove(broker: Broker, timeout: float) -> list[Finding]:
     unproven = [*queues, MONITOR_QUEUE]
     heard = pings.heard(store)
     began, ping_at, give_up = heard.now, 0.0, time.monotonic() + timeout
-    swept_since = began - (broker.settings.monitor_interval + timeout) * 1000
+    swept_since = began - heard.monitor_interval - timeout * 1000
     while (unproven or heard.beat < began or heard.sweep < swept_since) and time.monotonic() < give_up:
         if time.monotonic() >= ping_at:
             for queue in pings.heard(store, unproven).to_ping:

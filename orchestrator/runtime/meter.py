@@ -34,10 +34,7 @@ class Meter:
         self._set(replace(self.own, cost=budget.priced(Usage(cost=total), None).cost, cost_known=True))
 
     def _set(self, own: Spend) -> None:
-        before, self.own, ancestor = self.own, own, self._parent
-        more = Spend(
-            own.input_tokens - before.input_tokens, own.output_tokens - before.output_tokens, own.cost - before.cost
-        )
+        more, self.own, ancestor = own - self.own, own, self._parent
         while ancestor:
             ancestor.children += more
             ancestor = ancestor._parent
@@ -49,9 +46,9 @@ class Meter:
 
     def _allowances(self) -> Iterator[Allowance]:
         today, charged = self._claim.today
-        since = Spend(self.own.tokens - charged.tokens, cost=self.own.cost - charged.cost)
+        own, children = self.own - charged.spend, self.children - charged.children_spend
         run = self._earlier + self.own + self.children
-        yield from budget.allowances(self._claim.job, run, Today(today.job + since, today.fleet + since))
+        yield from budget.allowances(self._claim.job, run, Today(today.job + own + children, today.fleet + own))
         if self._parent:
             yield from self._parent._allowances()
 

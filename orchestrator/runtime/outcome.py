@@ -8,11 +8,13 @@ from typing import Literal
 from orchestrator.core.failover import Decision, decide
 from orchestrator.core.reasons import STALLS, Failure, Reason
 from orchestrator.core.records import Pulse, State
+from orchestrator.core.text import clip
 from orchestrator.runtime import log
 from orchestrator.store import attempts
 from orchestrator.store.attempts import Claim
 from orchestrator.store.client import Store
 
+EARLIER_OUTPUT = 8 * 2**10
 CANCELLED = Failure(Reason.CANCELLED, "the run was cancelled")
 
 
@@ -35,6 +37,7 @@ def judge(claim: Claim, outcome: Outcome) -> Decision:
         attempt.reason, attempt.detail, attempt.detected_by = failure.reason, failure.detail, outcome.by
     decision = decide(claim.job, claim.run.attempts, failure.retry_after if failure else None)
     attempt.action = decision.action
+    attempt.output = clip(outcome.output, EARLIER_OUTPUT) if outcome.output and decision.backend else None
     return decision
 
 

@@ -18,9 +18,10 @@ from orchestrator.config.job import Job
 from orchestrator.config.limits import resolve
 from orchestrator.core.budget import Usage
 from orchestrator.core.journal import AnyEntry, Reply, ToolCall, ToolEnd, ToolStart, repeats
+from orchestrator.core.printed import Printed
 from orchestrator.core.reasons import Failure, Reason
 from orchestrator.core.records import Pulse, Report, Run
-from orchestrator.core.text import Clip, clip
+from orchestrator.core.text import clip
 from orchestrator.core.watchdog import Watchdog
 from orchestrator.runtime import checks, log
 from orchestrator.runtime.calls import Calls
@@ -31,7 +32,6 @@ from orchestrator.tools.environment import Source
 from orchestrator.tools.process import CannotStart, Guards, Processes
 from orchestrator.tools.toolbox import Description
 
-PRINTED = 64 * 2**10  # bytes kept of a command's output
 LONGEST_ANSWER = 2**20
 CATCH_UP = 0.1
 GUARD_SLACK = 2.0  # a guard acts on a deadline only if the worker has not by then
@@ -79,8 +79,7 @@ class Session:
         self.redact = self.environment.redactor(self.job)
         self.http = services.http
         self.changes = 0  # how often the deadline has moved for another cause than progress
-        self._printed = Clip(PRINTED)
-        self._unreported: Clip | None = None
+        self._printed = Printed(self.redact)
         self._pieces = 0
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.Handle | None = None
@@ -119,7 +118,7 @@ class Session:
                 await checks.verify(self, output)
         except Exception as error:
             failure = self._stopped[0] if self._stopped else self._explain(error)
-            output = output or self.redact(self.printed()) or None
+            output = output or self.printed() or None
         finally:
             self._scope = None
             if self._timer:
@@ -233,10 +232,9 @@ class Session:
         return report
 
     def _release_printed(self) -> None:
-        if self._unreported:
+        if piece := self._printed.take_piece():
             self._pieces += 1
-            self.claim.printed.append((self._pieces, self.redact(self._unreported.text())))
-            self._unreported = None
+            self.claim.printed.append((self._pieces, piece))
 
     # What the backend may use
 
@@ -263,11 +261,9 @@ class Session:
 
     def print(self, data: bytes) -> None:
         self._printed.add(data)
-        self._unreported = self._unreported or Clip(PRINTED // 4)
-        self._unreported.add(data)
 
     def printed(self) -> str:
-        return self._printed.text()
+        return self._printed.finish()
 
     async def confirm(self) -> None:
         with self.watch.paused():

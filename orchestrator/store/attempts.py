@@ -15,7 +15,7 @@ from orchestrator.core.failover import Decision
 from orchestrator.core.journal import AnyEntry
 from orchestrator.core.notices import nothing_to_report
 from orchestrator.core.reasons import NOT_THE_BACKEND
-from orchestrator.core.records import Attempt, Report, Run, Spend, new_id, session_id
+from orchestrator.core.records import Attempt, Pulse, Report, Run, Spend, new_id, session_id
 from orchestrator.store.client import BROKER_PREFIX, Store, millis, pairs
 from orchestrator.store.counters import WAIT_BUCKETS, of_attempt
 from orchestrator.store.runs import decode_entry, last_report, to_run
@@ -32,7 +32,7 @@ class Claim:
     stored: int  # how much of the journal the store is known to have
     input: str = ""  # what a parent has added to the prompt
     previous_output: str = ""
-    today: tuple[Today, Spend] = (Today(), Spend())  # as the store last told it, and how much of that is this attempt's
+    today: tuple[Today, Pulse] = (Today(), Pulse())  # as the store last told it, and the report that it includes
     printed: deque[tuple[int, str]] = field(default_factory=lambda: deque(maxlen=100))  # numbered, not yet stored
     reported: tuple[float, Report] | None = None  # the latest report, and its time on this host's clock
 
@@ -85,7 +85,7 @@ class Worker:
             return None
         now, fields, journal, previous, today = found
         claim = _claim(pairs(fields), now, [decode_entry(line) for line in journal])
-        claim.previous_output, claim.today = previous, (_today(today), Spend())
+        claim.previous_output, claim.today = previous, (_today(today), Pulse())
         return claim
 
     def open_child(self, parent: Claim, run: str, job: Job, input: str) -> None:
@@ -97,20 +97,21 @@ class Worker:
         """Returns, by session, this worker's attempts that are `cancelled` or `fenced`."""
         news = [_unstored(claim) for claim, _ in reports]
         written = [
-            new | _charge(report.pulse.spend) | {"report": _json(report), "due_in": millis(report.due_in)}
+            new | _charge(report.pulse) | {"report": _json(report), "due_in": millis(report.due_in)}
             for new, (_, report) in zip(news, reports, strict=True)
         ]
         halts, days = self.store.call("report", worker=self.name, reports=written)
         for new, today, (claim, report) in zip(news, days, reports, strict=True):
             claim.stored = max(claim.stored, new["journal_from"] + len(new["journal"]))
-            claim.today = (_today(today), report.pulse.spend) if today else claim.today
+            claim.today = (_today(today), report.pulse) if today else claim.today
             while claim.printed and claim.printed[0] in new["printed"]:
                 claim.printed.popleft()
         return pairs(halts)
 
 
-def _charge(spend: Spend) -> dict[str, Any]:
-    return {"tokens": spend.tokens, "micros": round(spend.cost * 1e6)}
+def _charge(pulse: Pulse) -> dict[str, Any]:
+    both = pulse.spend + pulse.children_spend, pulse.spend
+    return {"spent": [amount for spend in both for amount in (spend.tokens, round(spend.cost * 1e6))]}
 
 
 def _today(found: list[int]) -> Today:
@@ -126,7 +127,7 @@ def finish(
     answer: Literal["recorded", "fenced", "cancelled"] = store.call(
         "finish",
         **_unstored(claim),
-        **_charge(attempt.pulse.spend),
+        **_charge(attempt.pulse),
         by=by,
         remember="{previous_output}" in claim.job.prompt,
         quiet=nothing_to_report(output or ""),

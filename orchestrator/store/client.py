@@ -24,6 +24,10 @@ class Unavailable(HeadwayError):
     """Redis did not answer, or cannot take writes now. The call may have taken effect all the same."""
 
 
+class NotUp(Unavailable):
+    """The embedded server has not been started."""
+
+
 class Wakeup(NamedTuple):
     """An attempt that a worker should come and claim."""
 
@@ -100,7 +104,7 @@ class Store:
                     f"{str(error).split()[-1]}); upgrade Headway here"
                 ) from None
             if self._remedy and isinstance(error.__context__, FileNotFoundError | ConnectionRefusedError):
-                raise Unavailable(self._remedy) from error
+                raise NotUp(self._remedy) from error
             raise Unavailable(f"cannot use Redis at {self.where}: {error}") from error
 
 

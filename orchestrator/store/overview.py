@@ -14,7 +14,7 @@ from orchestrator.config.schedule import from_millis
 from orchestrator.core.reasons import Reason
 from orchestrator.core.records import Attempt, State
 from orchestrator.store.client import Store, millis, pairs
-from orchestrator.store.runs import last_report, to_run
+from orchestrator.store.runs import WAITING_FOR, last_report, to_run
 
 BEAT_SILENCE = 3.0  # it ticks twice a second
 
@@ -55,6 +55,14 @@ class SessionStatus(Struct):
     deadline_reason: Reason | None
 
 
+class Waiter(Struct):
+    job: str
+    run: str
+    waiting_for: str
+    lane: str
+    due_at: datetime
+
+
 class WorkerStatus(Struct):
     name: str
     node: str
@@ -81,9 +89,11 @@ class Overview(Struct):
     now: datetime
     beat_at: datetime | None
     sweep_at: datetime | None
+    monitor_interval: float
     jobs: list[JobStatus]
     lanes: list[LaneStatus]
     sessions: list[SessionStatus]
+    waiting: list[Waiter]  # the first 200 of each lane and queue
     workers: list[WorkerStatus]
     queues: list[QueueStatus]
     backends: list[BackendStatus]
@@ -102,7 +112,7 @@ def lane_and_ancestors(lane: str) -> list[str]:
 
 
 def read(store: Store) -> Overview:
-    now, flat_tables, flat_sessions = store.call("overview")
+    now, flat_tables, flat_sessions, waiters = store.call("overview")
     named: dict[str, Any] = pairs(flat_tables)
     tables = {name: pairs(flat) for name, flat in named.items()}
     jobs = [Job.model_validate_json(spec) for _, spec in sorted(tables["jobs"].items())]
@@ -116,9 +126,13 @@ def read(store: Store) -> Overview:
         now=from_millis(now),
         beat_at=_time(tables["heard"].get("beat")),
         sweep_at=_time(tables["heard"].get("sweep")),
+        monitor_interval=int(tables["heard"].get("interval", 0)) / 1000,
         jobs=[_job(job, by_job[job.name], tables) for job in jobs],
         lanes=_lanes(tables),
         sessions=sessions,
+        waiting=[
+            Waiter(job, run, WAITING_FOR[phase], lane, from_millis(int(due))) for job, run, phase, lane, due in waiters
+        ],
         workers=workers,
         queues=[
             QueueStatus(queue, sum(queue in w.queues for w in workers), int(tables["ready"].get(queue, 0)))

@@ -10,6 +10,7 @@ class Heard(NamedTuple):
     now: int
     beat: int
     sweep: int
+    monitor_interval: int
     queues: dict[str, int]
     to_ping: list[str]
 
@@ -19,7 +20,7 @@ def heard(store: Store, ping: Sequence[str] = ()) -> Heard:
     now, flat, to_ping = store.call("pings", queues=ping, broker_prefix=BROKER_PREFIX)
     times = {name: int(time) for name, time in pairs(flat).items()}
     queues = {name.removeprefix("queue:"): time for name, time in times.items() if name.startswith("queue:")}
-    return Heard(now, times.get("beat", 0), times.get("sweep", 0), queues, to_ping)
+    return Heard(now, times.get("beat", 0), times.get("sweep", 0), times.get("interval", 0), queues, to_ping)
 
 
 def answer(store: Store, queue: str) -> None:

@@ -1,6 +1,6 @@
 """Runs as users start, cancel and read them."""
 
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import msgspec
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from orchestrator.core.records import Attempt, Delivery, Pulse, Report, Run, new
 from orchestrator.errors import BadInput
 from orchestrator.store.client import Store, pairs
 
-_WAITING_FOR = {"behind": "previous run", "waiting": "lane", "ready": "worker", "delayed": "retry"}
+WAITING_FOR = {"behind": "previous run", "waiting": "lane", "ready": "worker", "delayed": "retry"}
 _TIMES = ("due_at", "started_at", "ended_at", "last_due_at")
 
 decode_entry = msgspec.json.Decoder(AnyEntry).decode
@@ -53,11 +53,23 @@ def _read(store: Store, **which: object) -> list[Run]:
     return [to_run(pairs(run), now) for run in found]
 
 
-def printed(store: Store, run: str, after: str | None = None) -> list[tuple[str, str]]:
-    """The recent output of a command that is running or has just ended, in pieces, each with its position."""
+class Piece(NamedTuple):
+    position: tuple[int, int]  # the attempt's number, and the piece's
+    text: str
+
+
+def printed(store: Store, run: str, after: tuple[int, int] = (0, 0)) -> list[Piece]:
+    """The recent output of a run that is under way or has just ended. Where older pieces are gone, a mark says so."""
     with store.reaching():
-        pieces: Any = store.client.xrange(f"headway:printed:{run}", f"({after}" if after else "-")
-    return [(position, fields["text"]) for position, fields in pieces]
+        stored: Any = store.client.xrange(f"headway:printed:{run}", f"({after[0]}-{after[1]}")
+    pieces = []
+    for name, fields in stored:
+        attempt, number = map(int, name.split("-"))
+        whole = number == 1 or after == (attempt, number - 1)
+        pieces.append(
+            Piece(after := (attempt, number), ("" if whole else "[… earlier output cut …]\n") + fields["text"])
+        )
+    return pieces
 
 
 def newest(store: Store, limit: int, of_jobs: list[str] | None = None) -> list[Run]:
@@ -73,7 +85,7 @@ def journal(store: Store, run: str, start: int = 0) -> list[AnyEntry]:
 def to_run(fields: dict[str, str], now: int) -> Run:
     """A run from its hash. An attempt that is under way comes last, with its ages as of `now`."""
     times: dict[str, Any] = {name: from_millis(int(fields[name])) for name in _TIMES if name in fields}
-    waiting: dict[str, Any] = {"waiting_for": _WAITING_FOR.get(fields["phase"]), "attempts": []}
+    waiting: dict[str, Any] = {"waiting_for": WAITING_FOR.get(fields["phase"]), "attempts": []}
     run = msgspec.convert(fields | times | waiting, Run, strict=False)
     run.attempts = _decode_attempts(fields.get("attempts", "[]"))
     if fields["phase"] == "claimed":

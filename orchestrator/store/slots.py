@@ -28,7 +28,7 @@ class Tick(NamedTuple):
 
 def tick(store: Store, monitor_interval: float) -> Tick:
     now, revision, due, monitor, wake_at, notices = store.call(
-        "tick", monitor_interval=millis(monitor_interval), monitor_queue=BROKER_PREFIX + MONITOR_QUEUE
+        "tick", monitor_interval=millis(monitor_interval), broker_prefix=BROKER_PREFIX, monitor_queue=MONITOR_QUEUE
     )
     return Tick(now, revision, [Due(*found) for found in due], bool(monitor), wake_at, notices)
 

@@ -1,7 +1,7 @@
 """What a program gets to see of the worker's environment."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from os.path import expanduser
 from pathlib import Path
@@ -11,6 +11,7 @@ from orchestrator.config.job import Job
 from orchestrator.config.settings import ENV_FILE, worker_environment
 from orchestrator.config.watch import stamp
 from orchestrator.core.reasons import Failure, Reason
+from orchestrator.core.secrets import Redactor
 
 # A list of what may pass, since no list of secrets is ever complete. A job's `env` adds the rest.
 _INHERITED = re.compile(
@@ -42,7 +43,7 @@ class Environment:
     def for_program(self, own: Mapping[str, str]) -> dict[str, str]:
         return self.inherited | {name: self.expand(value) for name, value in own.items()}
 
-    def redactor(self, job: Job) -> Callable[[str], str]:
+    def redactor(self, job: Job) -> Redactor:
         """Puts `${NAME}` in place of the job's keys and variables, and of any variable named like a secret.
 
         A tool can read `.env`, and a provider can echo a key.
@@ -50,7 +51,7 @@ class Environment:
         keys = [f"${{{backend.api_key_env}}}" for backend in job.backends if backend.api_key_env]
         return self.redacting([*keys, *job.texts_with_variables()])
 
-    def redacting(self, texts: Iterable[str]) -> Callable[[str], str]:
+    def redacting(self, texts: Iterable[str]) -> Redactor:
         names = {name for text in texts for name in templates.VARIABLE.findall(text)}
         secrets = {
             secret: f"${{{name}}}"
@@ -59,10 +60,7 @@ class Environment:
             for secret in (value, *_URL_PASSWORD.findall(value))
             if len(secret) >= _SHORTEST_SECRET
         }
-        if not secrets:
-            return lambda text: text
-        pattern = re.compile("|".join(map(re.escape, sorted(secrets, key=len, reverse=True))))
-        return lambda text: pattern.sub(lambda found: secrets[found[0]], text)
+        return Redactor(secrets)
 
 
 class Source:

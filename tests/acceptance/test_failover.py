@@ -134,7 +134,8 @@ for_each = { name = ["twice"] }
 retries = 1
 """)
 
-    once, _ = site.run("once/once"), site.run("twice/twice")
+    once, twice = site.run("once/once"), site.run("twice/twice")
 
     assert (once.state, once.reason, once.detail, once.output) == ("failed", "exit_status", "exit status 7", "broken\n")
     assert (lines(tmp_path / "once"), lines(tmp_path / "twice")) == (["x"], ["x", "x"])
+    assert site.cli("logs", twice.id).stdout.count("broken") == 2

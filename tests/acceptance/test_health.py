@@ -6,12 +6,13 @@ import urllib.error
 import urllib.request
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.deployment import BIN, free_port
 from tests.support.provider import says, silence
-from tests.support.waiting import until
+from tests.support.waiting import alive, until
 
 
 @pytest.fixture
@@ -78,7 +79,7 @@ def test_doctor_looks_at_the_worker_s_environment_not_the_shell_s(site, monkeypa
 prompt = "x"
 backends = ["bad"]
 [jobs.astray]
-command = ["no-such-program"]
+command = "no-such-program --flag | cat"
 workdir = "/no/such/folder"
 [jobs.pinned]
 command = "true"
@@ -127,7 +128,11 @@ def test_the_drill_recovers_from_all_three_faults_and_leaves_nothing(deploy, tmp
 
     drill = site.spawn("drill", BIN / "headway", "drill")
 
+    drill.logged("2/3")
+    cast = [process.pid for process in psutil.Process(drill.pid).children(recursive=True)]
+
     assert drill.wait(100) == 0
+    assert (len(cast) >= 4, any(map(alive, cast))) == (True, False)
     for said in ("active_work_without_progress", "blocked_tool_call", "worker_lost", "3 of 3 faults"):
         assert said in drill.log
     assert list(scratch.iterdir()) == []

@@ -6,7 +6,7 @@ import subprocess
 from contextlib import suppress
 
 from tests.support.deployment import BIN
-from tests.support.provider import DONE, calls, chunk, keepalives, says
+from tests.support.provider import calls, chunk, keepalives, says
 from tests.support.waiting import until
 
 HOLD = "until [ -e go ]; do sleep 0.02; done"
@@ -44,9 +44,15 @@ cron = "@yearly"
     assert (session["run"], session["deadline_reason"]) == (running, "blocked_tool_call")
     assert {"name": "cron/one", "slots": 1, "used": 1, "waiting": 1} in fleet["lanes"]
     assert [worker["busy"] for worker in fleet["workers"]] == [1]
-    for said in ("3 jobs on 1 worker: 1 running, 1 waiting", "in tool shell", "of 1m30s", "Queue gpu: no worker"):
+    for said in (
+        "3 jobs on 1 worker: 1 running, 1 waiting",
+        "in tool shell",
+        "of 1m30s",
+        "waiting: lane",
+        "Queue gpu: no worker",
+    ):
         assert said in text
-    assert "lane cron/one is full at 1, running agent" in site.cli("why", "waiter").stdout
+    assert "lane cron/one is full at 1, held by agent (running)" in site.cli("why", "waiter").stdout
     assert "is paused; `headway resume pinned`" in site.cli("why", "pinned").stdout
     site.cli("resume", "pinned")
 
@@ -59,7 +65,7 @@ def test_why_explains_skipped_slots(site):
 
     blocker = site.first_run("slow")
     assert f"Run {blocker} is running" in said
-    assert f'run {blocker} had not ended and overlap is "skip"' in said
+    assert f'run {blocker} had not ended, and overlap is "skip"' in said
 
 
 def test_show_draws_the_timeline_and_logs_the_transcript_as_plain_text(site, provider):
@@ -123,15 +129,13 @@ def on_a_terminal(site, *words, leave_at=None):
 
 
 def test_a_terminal_sees_live_progress_and_a_pipe_plain_lines(site, provider):
-    model = provider.model(
-        "m", *[calls("shell", command=f"sleep 1 # {ESCAPE}"), [chunk("stop", content="ok"), DONE]] * 3
-    )
+    model = provider.model("m", *[calls("shell", command=f"sleep 1; echo '{ESCAPE}'"), says("ok", after=0.5)] * 3)
     site.apply(model + '[jobs.j]\nprompt = "x"\nbackends = ["m"]\ntools = ["shell"]')
 
     for words in (["try", "j"], ["run", "j", "--wait"]):
         screen = on_a_terminal(site, *words)
         assert "in tool shell" in screen
-        assert ESCAPE not in screen
+        assert ("owned" in screen, ESCAPE in screen) == (True, False)
     assert "attempt 1 on m, in tool shell\n" in site.cli("run", "j", "--wait").stderr
     assert "1 job on 1 worker" in on_a_terminal(site, "status", "--watch", leave_at="LAST RUN")
 

@@ -73,15 +73,17 @@ def test_the_monitor_finds_work_without_progress_while_the_lease_still_holds(dep
 
 def test_a_command_is_not_run_again_when_its_worker_is_lost(deploy, tmp_path):
     site = deploy(**QUICK)
-    site.apply('[jobs.j]\ncommand = "echo $$ >> pids; sleep 600"')
+    site.apply('[jobs.j]\ncommand = "echo last words; echo $$ >> pids; sleep 600"')
     frozen, _, _ = site.start_all("worker", "monitor", "beat")
     run = site.begin("j")
     (pid,) = pids(tmp_path / "pids", 1)
+    until(lambda: site.cli("logs", run).stdout)
 
     frozen.freeze()
 
     run = site.ended(run)
     assert (run.state, story(run)) == ("failed", [("command", "worker_lost")])
+    assert run.output == "last words\n"
     until(lambda: not alive(pid), "the frozen worker's command to be ended")
 
 

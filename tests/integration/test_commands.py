@@ -70,7 +70,8 @@ def test_next_lists_fire_times_in_the_job_s_zone(here):
 
 def test_what_is_missing_is_named_with_its_remedy(here):
     assert "headway init" in here.cli("check", code=2).stderr
-    here.write("")
+    here.write("# only a comment")
+    assert "is empty" in here.cli("check", code=2).stderr
     assert "start it with `headway up`" in here.cli("runs", code=1).stderr
     here.env["PATH"] = str(BIN)
     assert "apt-get install redis-server" in here.cli("up", code=1).stderr

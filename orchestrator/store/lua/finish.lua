@@ -34,7 +34,7 @@ save(run, { attempts = args.attempts })
 if args.state ~= 'running' then
   save(run, { output = args.output, detail = args.detail })
   close(run, args.state, args.state == 'cancelled' and run.cancel or args.reason)
-  if args.state == 'succeeded' and args.remember then
+  if args.state == 'succeeded' and args.remember and not args.quiet then
     call('HSET', key('previous'), run.job, args.output)
   end
   if args.state == 'succeeded' and not run.parent then

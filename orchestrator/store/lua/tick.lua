@@ -1,8 +1,10 @@
--- One look at the clock for beat: releases retries whose delay is over, and lists the jobs that are due.
+-- One look at the clock for beat: releases retries whose delay is over, and lists the notices and
+-- the jobs that are due.
 local BATCH = 200
+local monitor_queue = args.broker_prefix .. args.monitor_queue
 
 note_presence()
-call('HSET', key('heard'), 'beat', now)
+call('HSET', key('heard'), 'beat', now, 'interval', args.monitor_interval)
 for _, id in ipairs(until_now(key('delayed'), BATCH)) do
   call('ZREM', key('delayed'), id)
   make_ready(load(id))
@@ -15,9 +17,12 @@ local notices = {}
 local function send_notice(id, ignored)
   local queue = load_notice(id).queue
   call('ZADD', key('notices-out'), now + NOTICE_PICKUP, id)
-  queue = (ignored or unserved(queue)) and 'monitor' or queue
-  if queue ~= 'monitor' or call('LLEN', args.monitor_queue) <= MOST_NOTICES_OUT then
+  local served = not unserved(queue)
+  if served and not (ignored and call('EXISTS', args.broker_prefix .. queue) == 1) then
     notices[#notices + 1] = { id, queue }
+  end
+  if (ignored or not served) and call('LLEN', monitor_queue) <= MOST_NOTICES_OUT then
+    notices[#notices + 1] = { id, args.monitor_queue }
   end
 end
 for _, id in ipairs(until_now(key('notices-out'), MOST_NOTICES_OUT)) do
@@ -43,7 +48,7 @@ local monitor = 0
 if monitor_at <= now or monitor_at > now + args.monitor_interval then -- or the clock has stepped back
   monitor_at = now + args.monitor_interval
   call('SET', key('monitor_at'), monitor_at)
-  monitor = 1 - call('EXISTS', args.monitor_queue)
+  monitor = 1 - call('EXISTS', monitor_queue)
 end
 
 local _, next_slot = first(key('due'))

@@ -148,7 +148,7 @@ end
 local function release(run)
   call('SREM', key('held', run.worker), run.id)
   call('ZREM', key('deadlines'), run.id)
-  call('HDEL', key('run', run.id), 'report', 'reported_at', 'tokens', 'micros', 'child')
+  call('HDEL', key('run', run.id), 'report', 'reported_at', 'child', 'charged1', 'charged2', 'charged3', 'charged4')
   local child = run.child and load(run.child)
   if child then
     cancel(child, 'cancelled')

@@ -1,0 +1,40 @@
+"""What an attempt prints: redacted as it comes, kept within a bound, and handed out in pieces for `logs -f`."""
+
+import re
+
+from orchestrator.core.secrets import Redactor
+from orchestrator.core.text import Clip
+
+KEPT = 64 * 2**10
+LARGEST_PIECE = 16 * 2**10
+_UNFINISHED = re.compile(rb"(\r|[\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})\Z")
+
+
+class Printed:
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
+        self._whole = Clip(KEPT)
+        self._piece: Clip | None = None
+        self._held = b""  # a pipe cuts anywhere: in a secret, in a character, or in a line's end
+
+    def add(self, data: bytes) -> None:
+        data = self._redactor.in_bytes(self._held + data)
+        unfinished = _UNFINISHED.search(data[-3:])
+        cut = len(data) - max(self._redactor.undecided(data), len(unfinished[0]) if unfinished else 0)
+        self._held = data[cut:]
+        self._keep(data[:cut])
+
+    def _keep(self, data: bytes) -> None:
+        if data:
+            self._whole.add(data)
+            self._piece = self._piece or Clip(LARGEST_PIECE)
+            self._piece.add(data)
+
+    def take_piece(self) -> str | None:
+        piece, self._piece = self._piece, None
+        return piece.text() if piece else None
+
+    def finish(self) -> str:
+        self._keep(self._held)
+        self._held = b""
+        return self._whole.text()
