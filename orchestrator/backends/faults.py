@@ -24,11 +24,14 @@ _CODES = {
     "invalid_api_key": Reason.AUTH,
     "authentication_error": Reason.AUTH,
     "authentication_failed": Reason.AUTH,
+    "permission_error": Reason.AUTH,
+    "request_too_large": Reason.CONTEXT_OVERFLOW,
 }
 _STATUSES = {
     401: Reason.AUTH,
     402: Reason.BILLING,
     403: Reason.AUTH,
+    407: Reason.AUTH,
     408: Reason.NETWORK,
     413: Reason.CONTEXT_OVERFLOW,
     429: Reason.RATE_LIMIT,

@@ -6,15 +6,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from orchestrator.backends.faults import classify
-from orchestrator.backends.framing import decode
+from orchestrator.backends.assembly import PART_SIZE, Assembler, claim_id, error_in_stream, parse
+from orchestrator.core.budget import Usage
 from orchestrator.core.journal import Reply, ToolCall
 from orchestrator.core.reasons import Failure, Reason
-from orchestrator.core.records import new_id
 from orchestrator.core.text import clip
 from orchestrator.core.watchdog import Event, Watchdog
 
-LARGEST_REPLY = 8 * 2**20  # characters of text, reasoning and tool calls
 _CUT_SHORT = {"length": "the token limit", "content_filter": "a content filter"}
 _DETAIL_TEXTS = ("text", "summary", "data", "signature")
 
@@ -47,9 +45,25 @@ class _Choice(Struct):
     error: Any = None
 
 
+class _PromptDetails(Struct):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+
+
 class _Usage(Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    prompt_tokens_details: _PromptDetails | None = None
+    prompt_cache_hit_tokens: int | None = None  # DeepSeek's name for cached tokens
+    cost: Any = None  # OpenRouter's; other servers may mean something else by these three
+    cost_details: Any = None
+    is_byok: Any = None
+
+    def total_cost(self) -> float | None:
+        """With the user's own provider key, OpenRouter's `cost` is only its fee."""
+        details = self.cost_details if isinstance(self.cost_details, dict) else {}
+        parts: list[Any] = [self.cost, details.get("upstream_inference_cost") if self.is_byok else 0]
+        return sum(parts) if all(type(part) in (int, float) for part in parts) else None
 
 
 class _Chunk(Struct):
@@ -71,14 +85,9 @@ class _Call:
     echo: dict[str, Any] = field(default_factory=dict)
 
 
-class Assembler:
-    """Tells the watchdog of whatever in a chunk is new. An empty or repeated field is not."""
-
+class ChunkAssembler(Assembler):
     def __init__(self, watch: Watchdog) -> None:
-        self.finish_reason: str | None = None
-        self.input_tokens = self.output_tokens = 0
-        self._watch = watch
-        self._size = 0
+        super().__init__(watch)
         self._text: list[str] = []
         self._refusal: list[str] = []
         self._reasoning: list[str] = []
@@ -89,55 +98,42 @@ class Assembler:
     def text(self) -> str:
         return "".join(self._text)
 
-    def add(self, data: bytes, *, last: bool = False) -> None:
-        if not data.startswith(b"{"):
-            return  # a keepalive in words, such as `data: ping`
-        try:
-            chunk = decode(_CHUNK, data)
-        except (ValueError, RecursionError) as error:
-            if last:
-                return  # cut in the middle, which the lack of a finish reason tells
-            raise Failure(Reason.SERVER_ERROR, f"unreadable chunk ({error}): {clip(data, 200)}") from None
+    def _add(self, data: bytes) -> None:
+        chunk = parse(_CHUNK, data)
         choice = chunk.choices[0] if chunk.choices else _Choice()
         if chunk.error or choice.error or chunk.object == "error" or choice.finish_reason == "error":
-            raise classify(None, data[: 2**16].decode(errors="replace"))
+            raise error_in_stream(data)
         if delta := choice.delta or choice.message:
             self._add_delta(delta)
-        if choice.finish_reason and not self.finish_reason:
-            self.finish_reason = choice.finish_reason
-            self._watch.saw(Event.FINISH)
+        self._finish(choice.finish_reason)
         if chunk.usage:
-            read, written = chunk.usage.prompt_tokens or 0, chunk.usage.completion_tokens or 0
-            if read > self.input_tokens or written > self.output_tokens:
-                self.input_tokens, self.output_tokens = (
-                    max(read, self.input_tokens),
-                    max(written, self.output_tokens),
-                )
-                self._watch.saw(Event.USAGE)
+            self._add_usage(chunk.usage)
 
-    def _grew(self, event: Event, size: int) -> None:
-        self._watch.saw(event)
-        self._size += size
-        if self._size > LARGEST_REPLY:
-            raise Failure(Reason.INCOMPLETE_ANSWER, f"the reply grew past {LARGEST_REPLY // 2**20} MiB")
-
-    def _add_text(self, parts: list[str], text: object, event: Event) -> None:
-        if text and isinstance(text, str):
-            parts.append(text)
-            self._grew(event, len(text))
+    def _add_usage(self, usage: _Usage) -> None:
+        details = usage.prompt_tokens_details or _PromptDetails()
+        before, cost = self.usage, usage.total_cost()
+        self._count(
+            Usage(
+                max(usage.prompt_tokens or 0, before.input_tokens),
+                max(usage.completion_tokens or 0, before.output_tokens),
+                details.cached_tokens or usage.prompt_cache_hit_tokens or before.cache_read_tokens,
+                details.cache_write_tokens or before.cache_write_tokens,
+                before.cost if cost is None else cost,
+            )
+        )
 
     def _add_delta(self, delta: _Delta) -> None:
         if isinstance(delta.content, list):
             for part in delta.content:
                 self._add_text(self._text, part.get("text"), Event.CONTENT)
                 if part.get("thinking"):
-                    self._watch.saw(Event.REASONING)
+                    self.watch.saw(Event.REASONING)
         else:
             self._add_text(self._text, delta.content, Event.CONTENT)
         if delta.refusal:
             self._add_text(self._refusal, delta.refusal, Event.CONTENT)
         if delta.reasoning:
-            self._watch.saw(Event.REASONING)
+            self.watch.saw(Event.REASONING)
         if delta.reasoning_content:
             self._add_text(self._reasoning, delta.reasoning_content, Event.REASONING)
         for detail in delta.reasoning_details or ():
@@ -154,7 +150,7 @@ class Assembler:
         call = self._call_for(fragment, function)
         if (fragment.id and not call.id) or (function.name and not call.name):
             call.id, call.name = call.id or fragment.id or "", call.name or function.name or ""
-            self._grew(Event.TOOL_FRAGMENT, 1000 + len(call.id) + len(call.name))
+            self._grew(Event.TOOL_FRAGMENT, PART_SIZE + len(call.id) + len(call.name))
         arguments = function.arguments
         if isinstance(arguments, dict):
             arguments = msgspec.json.encode(arguments).decode()
@@ -173,19 +169,13 @@ class Assembler:
         self._calls.append(_Call(fragment.index))
         return self._calls[-1]
 
-    def reply(self, backend: str, used_ids: set[str]) -> Reply:
-        """The whole reply. Raises Failure if it is not whole."""
-        if not self.finish_reason:
-            raise Failure(Reason.NETWORK, "the stream ended before the answer did")
-        if cause := _CUT_SHORT.get(self.finish_reason):
+    def _reply(self, backend: str, used_ids: set[str]) -> Reply:
+        if cause := _CUT_SHORT.get(self.finish_reason or ""):
             raise Failure(Reason.INCOMPLETE_ANSWER, f"the answer was cut short by {cause}")
         if self._refusal:
             raise Failure(Reason.INCOMPLETE_ANSWER, f"the model refused: {clip(''.join(self._refusal), 400)}")
-        calls = []
-        for call in self._calls:
-            # Some servers give no ids, or count from zero in each turn.
-            unique = call.id if call.id and call.id not in used_ids else f"call_{new_id()}"
-            used_ids.add(unique)
-            calls.append(ToolCall(unique, call.name, "".join(call.arguments), call.echo))
+        calls = [
+            ToolCall(claim_id(call.id, used_ids), call.name, "".join(call.arguments), call.echo) for call in self._calls
+        ]
         echo = {"reasoning_content": "".join(self._reasoning), "reasoning_details": self._details}
         return Reply(backend, self.text, calls, {key: value for key, value in echo.items() if value and calls})

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from orchestrator.backends.faults import classify
 from orchestrator.backends.framing import ServerSentEvents
 from orchestrator.backends.http import is_local
-from orchestrator.backends.openai_chunks import Assembler
+from orchestrator.backends.openai_chunks import ChunkAssembler
 from orchestrator.config.limits import resolve
 from orchestrator.core.text import Clip, printable
 from orchestrator.core.watchdog import Watchdog
@@ -21,7 +21,7 @@ from tests.support.provider import KEEPALIVES, calls, chunk, says
 
 def assemble(*pieces):
     watch = Watchdog(resolve({}), time.monotonic)
-    events, assembler = ServerSentEvents(), Assembler(watch)
+    events, assembler = ServerSentEvents(), ChunkAssembler(watch)
     for piece in pieces:
         for data in events.feed(piece):
             assembler.add(data)
@@ -56,7 +56,7 @@ def test_a_stream_reads_the_same_wherever_it_is_cut(cuts, newline):
 
     assembler, _ = assemble(*pieces)
 
-    assert (assembler.reply("m", set()).text, assembler.output_tokens) == ("é\u2028 up", 3)
+    assert (assembler.reply("m", set()).text, assembler.usage.output_tokens) == ("é\u2028 up", 3)
 
 
 def fragment(arguments, name=None, **where):
