@@ -1,21 +1,19 @@
-"""What Claude Code's `stream-json` output says about progress, tools and the result."""
+"""What Claude Code's `stream-json` output says about progress, tools, usage and the result."""
 
-from collections.abc import Callable
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from orchestrator.backends.context import TOOL_OUTPUT, Context
+from orchestrator.backends import cli
+from orchestrator.backends.claude_usage import Tally
+from orchestrator.backends.context import Context
 from orchestrator.backends.faults import classify
-from orchestrator.backends.framing import Lines, decode
 from orchestrator.backends.tool_server import SERVER_NAME
 from orchestrator.config.schema import SHELL
-from orchestrator.core.budget import Usage
-from orchestrator.core.journal import Reply, ToolCall, ToolEnd, ToolStart, call_ids
+from orchestrator.core.journal import ToolCall
 from orchestrator.core.reasons import Failure, Reason
 from orchestrator.core.records import new_id
-from orchestrator.core.text import clip
 from orchestrator.core.watchdog import Event
 
 _SERVED = f"mcp__{SERVER_NAME}__"
@@ -43,10 +41,12 @@ class _Block(Struct):
 class _Message(Struct):
     id: str | None = None
     content: list[_Block] | str = []
+    usage: dict[str, Any] | None = None
 
 
 class _StreamEvent(Struct):
     type: str
+    message: _Message | None = None
     delta: dict[str, Any] = {}
     content_block: dict[str, Any] = {}
     usage: dict[str, Any] | None = None
@@ -66,43 +66,33 @@ class _Line(Struct):
     terminal_reason: str | None = None
     permission_denials: list[dict[str, Any]] | None = None
     usage: dict[str, Any] | None = None
+    usage_by_model: dict[str, dict[str, Any]] | None = msgspec.field(default=None, name="modelUsage")
+    total_cost_usd: float | None = None
 
 
 _LINE = msgspec.json.Decoder(_Line)
 
 
-class Reader:
-    """`settled` hears True when a result has come, and False if the CLI then takes up work again."""
-
-    def __init__(self, context: Context, settled: Callable[[bool], None]) -> None:
-        self._context = context
-        self._watch = context.watch
-        self._settled = settled
-        self._lines = Lines()
+class Reader(cli.Reader[_Line]):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, _LINE)
         self._open: dict[str, ToolCall] = {}  # by the CLI's id, in the order of announcement
         self._messages: set[str] = set()
-        self._said = ""
+        self._streaming = ""
+        self._tally = Tally(context)
         self._finished = False
         self._written = 0
         self._error_code: object = None
         self._result: _Line | None = None
-
-    def feed(self, data: bytes) -> None:
-        self._watch.saw(Event.KEEPALIVE)
-        for text in self._lines.feed(data):
-            try:
-                line = decode(_LINE, text)
-            except (ValueError, RecursionError):
-                continue  # a warning in prose, or a kind of line that we do not know
-            self._read(line)
 
     def _read(self, line: _Line) -> None:
         if line.type == "tool_progress":
             self._watch.saw(Event.HEARTBEAT)
         elif line.type == "result":
             self._result = line
+            self._tally.settle(line.usage, line.usage_by_model, line.total_cost_usd)
             self._watch.saw(Event.FINISH)
-            self._settled(True)
+            self.settled(True)
         elif line.event:
             self._streamed(line.event)
         elif line.error and line.type == "assistant":
@@ -110,7 +100,7 @@ class Reader:
         elif isinstance(line.message, _Message) and isinstance(line.message.content, list):
             for block in line.message.content:
                 if line.type == "assistant":
-                    self._announced(line, line.message.id, block)
+                    self._announced(line, line.message, block)
                 elif block.type == "tool_result":
                     self._returned(block)
 
@@ -118,7 +108,12 @@ class Reader:
         if event.type == "message_start":
             self._finished, self._written = False, 0
             self._result = None
-            self._settled(False)
+            self.settled(False)
+            message = event.message or _Message()
+            self._streaming = message.id or ""
+            self._begun(self._streaming, message.usage)
+        elif event.usage:
+            self._tally.add(self._streaming, event.usage)
         if kind := _BLOCKS.get(str(event.content_block.get("type"))):
             self._watch.saw(kind)
         for field, kind in _DELTAS.items():
@@ -127,15 +122,24 @@ class Reader:
         if event.delta.get("stop_reason") and not self._finished:
             self._finished = True
             self._watch.saw(Event.FINISH)
-        if (written := _tokens(event.usage, "output_tokens")) > self._written:
+        if (written := cli.tokens(event.usage, "output_tokens")) > self._written:
             self._written = written
             self._watch.saw(Event.USAGE)
 
-    def _announced(self, line: _Line, message: str | None, block: _Block) -> None:
-        if (message := message or new_id()) not in self._messages:
+    def _begun(self, message: str, usage: dict[str, Any] | None) -> None:
+        """A model call is judged by what was spent before it, and counted even if it may not go on."""
+        try:
             self._context.turns_left()
+        finally:
+            self._tally.add(message, usage)
+
+    def _announced(self, line: _Line, message: _Message, block: _Block) -> None:
+        if (its_id := message.id or new_id()) not in self._messages:
+            if its_id != self._streaming:  # a sub-agent's messages are not streamed
+                self._begun(its_id, message.usage)
             self._context.turn_made()
-            self._messages.add(message)
+            self._messages.add(its_id)
+        self._tally.add(its_id, message.usage)
         if block.type == "text" and block.text:
             self._watch.saw(Event.CONTENT)
             self._said += "" if line.parent_tool_use_id else block.text
@@ -147,21 +151,15 @@ class Reader:
         if its_id in self._open:
             return
         self._watch.saw(Event.TOOL_FRAGMENT)
-        unique = its_id if its_id not in call_ids(self._context.journal) else f"call_{new_id()}"
         name = SHELL if its_name == "Bash" else its_name
-        call = self._open[its_id] = ToolCall(unique, name, msgspec.json.encode(arguments or {}).decode())
-        if not name.startswith(_SERVED):  # those are recorded, run and timed by Headway itself
-            self._context.record(Reply(self._context.backend.name, self._said, [call]))
-            self._context.record(ToolStart(call.id, name))
-            self._said = ""
+        served = name.startswith(_SERVED)
+        self._open[its_id] = ToolCall(its_id, name, "") if served else self._record_start(its_id, name, arguments)
         self._time_first_call()
 
     def _returned(self, block: _Block) -> None:
         if call := self._open.pop(block.tool_use_id, None):
             if not call.name.startswith(_SERVED):
-                output = clip(_text_of(block.content), TOOL_OUTPUT)
-                self._context.record(ToolEnd(call.id, output, failed=bool(block.is_error)))
-            self._watch.tool_ended(call.id)
+                self._record_end(call, cli.text_of(block.content), bool(block.is_error))
             self._time_first_call()
 
     def _time_first_call(self) -> None:
@@ -176,14 +174,14 @@ class Reader:
             self._watch.tool_started(leaves[0].id, leaves[0].name, grace=min(bound / 10, 1.0))
 
     def answer(self) -> str | None:
-        """The text of the last result, or None if there was none. Raises Failure if it tells of one."""
         if (result := self._result) is None:
             return None
-        read = _tokens(result.usage, "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-        self._context.spend(Usage(read, _tokens(result.usage, "output_tokens")))
         text = result.result or " ".join(map(str, result.errors or ()))
         if result.subtype == "error_max_turns":
             raise Failure(Reason.TURN_LIMIT, f"the run made its {self._watch.limits.turns} model calls")
+        if result.subtype == "error_max_budget_usd":
+            self._context.turns_left()  # which names the budget, unless the limit came from the CLI's settings
+            raise Failure(Reason.BUDGET, text or "the CLI reached its cost limit")
         if result.is_error or (result.subtype or "").startswith("error"):
             error = {"message": text or result.terminal_reason or result.subtype, "code": self._error_code}
             raise classify(result.api_error_status, msgspec.json.encode(error).decode())
@@ -191,15 +189,4 @@ class Reader:
             self._context.print(text.encode())
             names = ", ".join(sorted({str(denial.get("tool_name")) for denial in result.permission_denials}))
             raise Failure(Reason.TOOL_DENIED, f"the CLI was not allowed to use {names}")
-        self._context.record(Reply(self._context.backend.name, text))
         return text
-
-
-def _tokens(usage: dict[str, Any] | None, *fields: str) -> int:
-    return sum(count for field in fields if isinstance(count := (usage or {}).get(field), int))
-
-
-def _text_of(content: object) -> str:
-    if isinstance(content, list):
-        return "\n".join(str(part.get("text", f"[{part.get('type')}]")) for part in content if isinstance(part, dict))
-    return str(content or "")

@@ -1,8 +1,8 @@
 """What a CLI calls back, on loopback, for the length of one attempt.
 
-`/mcp` serves the job's fixed tools. Headway runs each call itself, so it is checked, journalled and
-bounded as for any other backend, and the program never sees the CLI's key. `/gate` is a hook that holds
-each of the CLI's own calls until it is on record, so the CLI of a frozen or fenced worker starts none.
+`/mcp` serves the job's fixed tools, MCP tools and child jobs. Headway runs each call itself, so it is checked,
+journalled and bounded as for any other backend, and no program sees the CLI's key. `/gate` is a hook that holds
+each of Claude Code's own calls until it is on record, so the CLI of a frozen or fenced worker starts none.
 """
 
 import asyncio
@@ -48,7 +48,7 @@ _REQUEST, _INTENT = msgspec.json.Decoder(_Request), msgspec.json.Decoder(_Intent
 
 
 @asynccontextmanager
-async def serve(context: Context, calling: Callable[[str, str, object], None]) -> AsyncIterator[Address]:
+async def serve(context: Context, calling: Callable[[str, str, object], None] | None = None) -> AsyncIterator[Address]:
     """On leaving, calls that still run are ended with their trees."""
     token = secrets.token_urlsafe()
     calls: set[asyncio.Task[web.Response]] = set()
@@ -61,7 +61,7 @@ async def serve(context: Context, calling: Callable[[str, str, object], None]) -
             return web.Response(status=405)
         body = await http.clone(client_max_size=LONGEST_LINE).read()
         try:
-            if http.path == "/gate":
+            if calling and http.path == "/gate":
                 work = _gate(context, calling, decode(_INTENT, body))
             else:
                 work = _serve_mcp(context, decode(_REQUEST, body))
@@ -109,9 +109,9 @@ async def _answer(context: Context, request: _Request) -> dict[str, Any] | None:
         case "ping":
             return {}
         case "tools/list":
-            fixed = [tool for tool in await context.tools() if tool.name != SHELL]
+            served = [tool for tool in await context.tools() if tool.name != SHELL]
             return {
-                "tools": [{"name": t.name, "description": t.description, "inputSchema": t.parameters} for t in fixed]
+                "tools": [{"name": t.name, "description": t.description, "inputSchema": t.parameters} for t in served]
             }
         case "tools/call":
             arguments = msgspec.json.encode(request.params.get("arguments") or {}).decode()

@@ -1,0 +1,79 @@
+"""What the user has told Codex, in its files and in the backend's `args`.
+
+Codex can only have its retries turned off, or an MCP server disabled, by name. So the names are read here.
+"""
+
+import tomllib
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from orchestrator.core.reasons import Failure, Reason
+
+_SYSTEM = Path("/etc/codex/config.toml")
+_LARGEST = 2**22
+
+Table = dict[str, Any]
+
+
+class Config:
+    """Reads files, so make it in a thread."""
+
+    def __init__(self, home: Path, workdir: Path, arguments: Sequence[str]) -> None:
+        profiles = [home / f"{name}.config.toml" for name in values_of(arguments, "-p", "--profile")]
+        files = [_read(path) for path in (_SYSTEM, home / "config.toml", *profiles)]
+        self._layers = [*files, *map(_override, values_of(arguments, "-c", "--config"))]
+        # A project may add servers, but not choose the provider.
+        projects = [_read(folder / ".codex/config.toml") for folder in (workdir, *workdir.parents)]
+        self.servers: dict[str, Table] = {}
+        for layer in (*files, *projects):
+            for name, server in _table(layer, "mcp_servers").items():
+                self.servers[name] = self.servers.get(name, {}) | (server if isinstance(server, dict) else {})
+
+    def text(self, *path: str) -> str | None:
+        """The value in the strongest layer that has one."""
+        found = (_table(layer, *path[:-1]).get(path[-1]) for layer in reversed(self._layers))
+        return next((value for value in found if isinstance(value, str)), None)
+
+    def table(self, *path: str) -> Table:
+        return {key: value for layer in self._layers for key, value in _table(layer, *path).items()}
+
+
+def values_of(arguments: Sequence[str], *options: str) -> Iterator[str]:
+    for word, following in pairwise([*arguments, ""]):
+        option, joined, value = word.partition("=")
+        if option in options:
+            yield value if joined else following
+
+
+def _table(table: Table, *path: str) -> Table:
+    for key in path:
+        table = inner if isinstance(inner := table.get(key), dict) else {}
+    return table
+
+
+def _read(path: Path) -> Table:
+    try:
+        if not path.is_file():
+            return {}
+        with path.open("rb") as file:
+            return tomllib.loads(file.read(_LARGEST).decode())
+    except PermissionError:
+        return {}  # nor can Codex read it
+    except (OSError, ValueError) as error:
+        raise Failure(Reason.SETUP, f"cannot read Codex's {path}: {error}; mend or remove the file") from None
+
+
+def _override(setting: str) -> Table:
+    """As for Codex, a value that is not TOML is a string."""
+    path, _, text = setting.partition("=")
+    value: Any
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except ValueError:
+        value = text.strip().strip("\"'")
+    first, *rest = path.strip().split(".")
+    for key in reversed(rest):
+        value = {key: value}
+    return {first: value}

@@ -1,0 +1,154 @@
+"""What the output of `codex exec --json` says about progress, tools and the result."""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from orchestrator.backends import cli
+from orchestrator.backends.context import Context
+from orchestrator.backends.faults import classify
+from orchestrator.backends.tool_server import SERVER_NAME
+from orchestrator.config.schema import SHELL
+from orchestrator.core.budget import Usage
+from orchestrator.core.journal import ToolCall
+from orchestrator.core.reasons import Failure, Reason
+from orchestrator.core.watchdog import Event
+
+_SUB_AGENT = "collab_tool_call"
+_CALLS = ("command_execution", "mcp_tool_call", "file_change", "web_search", _SUB_AGENT)
+_STATUS = re.compile(r"(?:unexpected status|last status:) (\d{3})\b")
+# For these, Codex puts its own words in place of the provider's status and code.
+_WORDS = {
+    r"quota exceeded|out of credits|spend cap|upgrade to plus": Reason.BILLING,
+    r"usage limit|rate limit": Reason.RATE_LIMIT,
+    r"at capacity": Reason.OVERLOADED,
+    r"(access|refresh) token|sign in again": Reason.AUTH,
+    r"missing environment variable": Reason.AUTH,
+    r"incomplete response": Reason.INCOMPLETE_ANSWER,
+    r"connection failed|stream closed before|error (sending request|decoding response body)": Reason.NETWORK,
+}
+
+
+class _Item(Struct):
+    id: str
+    type: str
+    status: str | None = None
+    text: str = ""
+    command: str = ""
+    aggregated_output: str = ""
+    exit_code: int | None = None
+    server: str = ""
+    tool: str = ""
+    arguments: Any = None
+    result: dict[str, Any] | None = None
+    error: dict[str, Any] | None = None
+    changes: Any = None
+    query: str = ""
+    prompt: str | None = None
+    agents_states: Any = None
+
+
+class _Line(Struct):
+    type: str
+    item: _Item | None = None
+    usage: dict[str, Any] | None = None
+    error: dict[str, Any] | None = None
+
+
+_LINE = msgspec.json.Decoder(_Line)
+
+
+class Reader(cli.Reader[_Line]):
+    """Only items are progress. `error` lines and items are prose, and the turn may go on after them."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, _LINE)
+        self._open: dict[str, ToolCall] = {}
+        self._last_said = ""
+        self._model_is_next = True
+        self._worked = False
+        self._end: _Line | None = None
+
+    def _read(self, line: _Line) -> None:
+        if line.type in ("turn.completed", "turn.failed"):
+            self._end = line
+            self._watch.saw(Event.FINISH)
+            self.settled(True)
+            for call in self._open.values():  # Codex ends these as it exits, and their outcome stays unknown
+                self._watch.tool_ended(call.id)
+        elif (item := line.item) and line.type in ("item.started", "item.completed"):
+            if item.type in _CALLS:
+                self._called(item, ended=line.type == "item.completed")
+            elif item.text and item.type in ("agent_message", "reasoning"):
+                self._count_turn()
+                self._watch.saw(Event.REASONING if item.type == "reasoning" else Event.CONTENT)
+                if item.type == "agent_message":
+                    self._said = self._last_said = item.text
+
+    def _count_turn(self) -> None:
+        """Codex does not show its model calls. The first item, and the first after a tool's end, tell of one."""
+        self._worked = True
+        if self._model_is_next:
+            self._model_is_next = False
+            self._context.turns_left()
+            self._context.turn_made()
+
+    def _called(self, item: _Item, ended: bool) -> None:
+        served = item.server == SERVER_NAME
+        if not (ended and (served or item.id in self._open)):  # some items are shown only when they have ended
+            self._count_turn()
+            self._last_said = ""
+            self._watch.saw(Event.TOOL_FRAGMENT)
+            if not served and item.id not in self._open:
+                call = self._open[item.id] = self._record_start(item.id, *_asked(item))
+                if item.type != _SUB_AGENT:  # a container, not a tool
+                    self._watch.tool_started(call.id, call.name)
+        if ended:
+            self._model_is_next = True
+            if not served:
+                self._record_end(self._open.pop(item.id), _output(item), item.status in ("failed", "declined"))
+
+    def usage(self) -> Usage | None:
+        """Codex tells it only when a turn has completed. None if it was refused before it did anything."""
+        if self._end and self._end.type == "turn.failed" and not self._worked:
+            return None
+        fields = "input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens"
+        read, written, cache_read, cache_write = (cli.tokens(self._end and self._end.usage, f) for f in fields)
+        return Usage(read, written, cache_read, cache_write)
+
+    def answer(self) -> str | None:
+        if self._end is None:
+            return None
+        if self._end.type == "turn.failed":
+            raise _failure(str((self._end.error or {}).get("message", "")))
+        return self._last_said
+
+
+def _asked(item: _Item) -> tuple[str, object]:
+    match item.type:
+        case "command_execution":
+            return SHELL, {"command": item.command}
+        case "mcp_tool_call":
+            return f"{item.server}__{item.tool}", item.arguments
+        case "file_change":
+            return "apply_patch", {"changes": item.changes}
+        case "web_search":
+            return item.type, {"query": item.query}
+    return item.tool, {"prompt": item.prompt}
+
+
+def _output(item: _Item) -> str:
+    if item.exit_code:
+        return f"Error: exit status {item.exit_code}\n{item.aggregated_output}".rstrip()
+    said = (item.error or {}).get("message") or (item.result or {}).get("content") or item.agents_states
+    return item.aggregated_output or cli.text_of(said) or f"({item.status or 'completed'}, no output)"
+
+
+def _failure(message: str) -> Failure:
+    if status := _STATUS.search(message):
+        return classify(int(status[1]), message)
+    failure = classify(None, message)
+    meant = next((reason for words, reason in _WORDS.items() if re.search(words, message, re.IGNORECASE)), None)
+    return Failure(meant, failure.detail) if meant else failure
