@@ -26,7 +26,7 @@ def import_() -> None:
 
 def _shared(command: Callable[..., None]) -> Callable[..., None]:
     for decorate in (
-        click.option("--keep-secrets", is_flag=True, help="Copy variables that look like secrets into the file."),
+        click.option("--keep-secrets", is_flag=True, help="Copy secret variables and webhook URLs into the file."),
         click.option("--timezone", metavar="ZONE", help="The old host's time zone, for jobs that name none."),
         click.option("--host", metavar="NAME", help="Start each name with NAME, and pin the jobs to the queue NAME."),
         click.argument("file"),

@@ -1,20 +1,20 @@
 """Crontab entries as jobs that do what they did under cron."""
 
 import re
-import zlib
 
-from orchestrator.config.schedule import clean_cron
-from orchestrator.importers import shell_lines
+from orchestrator.importers import commands, shell_lines
 from orchestrator.importers.crontab_lines import ACCOUNTS, Entry, mistake, parse, split_input, tell_form
-from orchestrator.importers.draft import UNLIMITED, Draft, JobDraft, duration, with_input
+from orchestrator.importers.crontab_schedule import set_schedule
+from orchestrator.importers.daemons import is_dash
+from orchestrator.importers.draft import UNLIMITED, Draft, JobDraft, Names, duration, with_input
 from orchestrator.importers.source import Options, Source
-from orchestrator.importers.variables import Variables, holds_secret
+from orchestrator.importers.variables import Variables
+from orchestrator.importers.writing import lines_to_add
 
 SH = "/bin/sh"
 # Cron's own folders come first, so that `python3` is not the one from Headway's virtual environment.
 PATH = "/usr/bin:/bin:${PATH}"
 
-_FIELD_RANGES = ((0, 59), (0, 23), (1, 28), (1, 12), (0, 6))  # for `~`: days that every month has
 _FLAGS = re.compile(r"(?:-[nqs]+\s+)*")  # cronie and the BSDs take these before the command
 _GIVEN_NAME = re.compile(r"(?:Ansible|Puppet Name|Chef Name): *(.+)")
 _DIFFERENCES = (
@@ -22,8 +22,7 @@ _DIFFERENCES = (
     "Lower it to what the job should take, so that a hang is caught.",
     'Runs may overlap, as under cron, and hung ones fill their lane. Remove overlap = "allow" to run one at a time.',
     "Cron forgets a slot that it was down for. Headway still starts it up to 5m late (catch_up).",
-    "When a command exits, Headway ends every process that it left behind, such as a daemon that a script started.",
-    "Cron mails what a job prints. Headway sends no mail: see `headway runs` and `headway logs`.",
+    "Cron mails what a job prints. Headway keeps it for `headway logs`, and sends it only where deliver or alert says.",
 )
 
 
@@ -44,6 +43,9 @@ def convert(source: Source, options: Options, *, form: str | None, worker_user: 
         _check_user(draft.jobs[-1], user, text, worker_user)
     for difference in _DIFFERENCES if draft.jobs else ():
         draft.note(difference)
+    _offer_mail(draft, crontab.entries)
+    if not draft.jobs:
+        draft.note("This crontab has no jobs.")
     if crontab.unused_variables:
         draft.note(f"Left out, as no job follows them: {', '.join(dict.fromkeys(crontab.unused_variables))}.")
     draft.closing_comments = crontab.closing_comments
@@ -61,14 +63,14 @@ def _add_job(draft: Draft, entry: Entry, text: str, variables: Variables) -> Non
     job.comments = entry.comments
     if entry.unlogged or set(flags) & set("nq"):
         job.notes.append("Its switch for cron's log or mail is left out; Headway records every run.")
-    _set_schedule(draft, job, entry)
-    if given is not None and shell_lines.is_cut_short(command):
+    set_schedule(draft, job, entry)
+    if given is not None and shell_lines.is_cut_short(command, given):
         command, given = text.replace(r"\%", "%"), None
         job.decisions.append(
             "Cron cut this command short at its first %, so it cannot have run as meant. This is the whole of it; "
             "check that you want it to run."
         )
-    _set_command(job, entry.variables.get("SHELL") or SH, command, given)
+    _set_command(draft, job, entry.variables.get("SHELL") or SH, command, given)
     job.keys["workdir"] = entry.variables.get("HOME") or "~"
     job.keys["overlap"] = "skip" if "s" in flags else "allow"
     job.keys["limits"] = {"hard": duration(UNLIMITED)}
@@ -87,54 +89,23 @@ def _check_user(job: JobDraft, user: str | None, text: str, worker_user: str) ->
         job.decisions.append(f'This was read as a user\'s crontab, so "{first}" is run as a program. Remove that word.')
 
 
-def _set_schedule(draft: Draft, job: JobDraft, entry: Entry) -> None:
-    if entry.when.lower() == "@reboot":
-        job.decisions.append("Headway has no @reboot. Leave this to cron or a systemd unit, or use `headway run`.")
-        return
-    when = _settle_random(entry)
-    try:
-        clean_cron(when)
-    except ValueError as error:
-        if not _fields_are_in_range(when):
-            raise mistake(draft.source, entry.line, str(error)) from None
-        job.decisions.append(f'"{when}" names a day that never comes, or a range that runs backwards. Set cron.')
-    else:
-        job.keys["cron"] = when
-    if when != entry.when:
-        job.notes.append(f'Cron picked a time at random from "{entry.when}"; this is one such pick.')
-    draft.set_timezone(job, entry.variables.get("CRON_TZ"))
-    if entry.variables.get("CRON_TZ"):
-        draft.note("CRON_TZ became timezone. Debian's cron ignores it, so there the jobs ran by the host's clock.")
-    elif entry.variables.get("TZ"):
-        draft.note("TZ reaches the commands but does not move the schedule, as under Debian's cron and cronie.")
-    if delay := entry.variables.get("RANDOM_DELAY"):
-        if not re.fullmatch(r"[0-9]{1,4}", delay):
-            job.notes.append("RANDOM_DELAY is not a number of minutes, so the job starts on time.")
-        elif int(delay):
-            job.keys["spread"] = duration(int(delay) * 60)
+def _offer_mail(draft: Draft, entries: list[Entry]) -> None:
+    """Only offered: a worker may have no mailer, and that would show only once something had gone wrong."""
+    names = Names()
+    for written in dict.fromkeys(entry.variables.get("MAILTO", "") for entry in entries):
+        if addresses := written.replace(",", " ").split():
+            name = names.unique(draft.name_for(f"mail {addresses[0]}"))
+            words = [address.replace("${", "$${") for address in addresses]
+            mailer = {"command": ["sh", "-c", 'mail -s "$HEADWAY_TITLE" -- "$@"', "sh", *words]}
+            draft.note(
+                f"MAILTO is passed to the commands, but {written} gets no more mail. To mail output and failures "
+                "again, add the first two of these lines to each job, and the last two once, at the end of the file. "
+                "The workers and the monitor then need a working `mail`.\n"
+                + lines_to_add({"deliver": name, "alert": name}, {name: mailer})
+            )
 
 
-def _settle_random(entry: Entry) -> str:
-    """Replaces each of cronie's `low~high` with one value, the same at every import."""
-    fields = entry.when.split()
-    for index, (written, (lowest, highest)) in enumerate(zip(fields, _FIELD_RANGES, strict=False)):
-        if found := re.fullmatch(r"([0-9]{0,2})~([0-9]{0,2})", written):
-            choices = range(int(found[1] or lowest), int(found[2] or highest) + 1)
-            fields[index] = str(choices[zlib.crc32(entry.rest.encode()) % len(choices)]) if choices else written
-    return " ".join(fields)
-
-
-def _fields_are_in_range(when: str) -> bool:
-    """Cron looks at each value alone, and so installs `0 0 31 2 *` and `0 22-2 * * *`."""
-    try:
-        for index, written in enumerate(when.split()):
-            clean_cron(" ".join(written.replace("-", ",") if index == place else "*" for place in range(5)))
-    except ValueError:
-        return False
-    return True
-
-
-def _set_command(job: JobDraft, shell: str, command: str, given: str | None) -> None:
+def _set_command(draft: Draft, job: JobDraft, shell: str, command: str, given: str | None) -> None:
     if re.match(r"[\d*?][\d*,/-]*\s", command):
         job.decisions.append("The command starts with what looks like a sixth time field. Move it to cron, or drop it.")
     if given:
@@ -143,14 +114,8 @@ def _set_command(job: JobDraft, shell: str, command: str, given: str | None) -> 
         job.decisions.append(r"Debian's cron turns \\ into \, and cronie does not. It is kept as written; check it.")
     if "\xa0" in command:
         job.notes.append("The command holds a no-break space, which a shell does not read as a space.")
-    if holds_secret(command):
-        job.notes.append("The command seems to hold a secret. Move it to .env, and pass it on through env.")
-    if mark := shell_lines.background_mark(command):
-        job.decisions.append(
-            f"`{mark}` leaves a process behind, which Headway ends when the command exits. "
-            "Run it in the foreground, or leave it to a service manager."
-        )
-    elif shell_lines.redirects_as_bash(command) and shell.rpartition("/")[2] in ("sh", "dash"):
+    leaves_a_process = commands.review(draft, job, command, given or "")
+    if not leaves_a_process and shell_lines.redirects_as_bash(command) and is_dash(shell):
         command = f"trap wait EXIT; {command}"
         job.notes.append(
             "Debian's sh reads &> as `run in the background`, so `trap wait EXIT` was added to let the command "
@@ -166,8 +131,6 @@ def _set_env(draft: Draft, job: JobDraft, entry: Entry, variables: Variables) ->
         draft.note("LOGNAME is left out, as cron does not let a crontab set it.")
     if "PATH" not in own:
         draft.note("Where the crontab sets no PATH, jobs search cron's /usr/bin:/bin and then the worker's PATH.")
-    if own.get("MAILTO"):
-        draft.note(f"MAILTO is passed to the commands, but {own['MAILTO']} gets no more mail from cron.")
     for name, value in own.items():
         if "$" in value or " #" in value:
             draft.note(f"{name} stays literal: cron expands no $ in a value, and takes no comment after one.")

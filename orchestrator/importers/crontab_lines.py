@@ -15,7 +15,7 @@ LONGEST_LINE = 2**14  # cron itself stops at about a thousand characters on Debi
 MOST_VARIABLES = 200
 
 _VARIABLE = re.compile(r"""(["']?)([^\s="']+)\1\s*=\s*(.*)""")
-_ENTRY = re.compile(r"(-?)(@\S+|[\d*~]\S*(?:\s+\S+){4})\s+(.+)")
+_ENTRY = re.compile(r"(-?)(@\S+|(?:[\d*~?]|H\b)\S*(?:\s+\S+){4})\s+(.+)")
 _USER_COLUMN = re.compile(r"([A-Za-z_][\w.@-]*\$?)(?::[\w./-]+)?\s+(?![<>|&;]|\d>|-(?![nqs]+\s+[^-\s]))(.+)")
 # What `crontab -e` and `crontab` write by themselves.
 _BOILERPLATE = re.compile(

@@ -37,6 +37,7 @@ class Draft:
         self.options = options
         self.jobs: list[JobDraft] = []
         self.backends: dict[str, dict[str, Any]] = {}
+        self.notify: dict[str, dict[str, Any]] = {}
         self.notes: dict[str, None] = {}
         self.closing_comments: list[str] = []
         self._job_names = Names()

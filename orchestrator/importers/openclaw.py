@@ -1,15 +1,17 @@
 """OpenClaw's cron jobs as Headway jobs."""
 
-import re
+import shlex
 from datetime import datetime
 
-from orchestrator.config.limits import IDLE
+from orchestrator.config.limits import IDLE, REPEATS
 from orchestrator.config.problems import Problem, describe
 from orchestrator.config.schema import SHELL
 from orchestrator.errors import BadInput
+from orchestrator.importers import commands
 from orchestrator.importers.draft import UNLIMITED, Draft, JobDraft, duration, with_input
-from orchestrator.importers.openclaw_export import Delivery, Job, Payload, parse
+from orchestrator.importers.openclaw_export import Job, Payload, parse
 from orchestrator.importers.openclaw_models import Models
+from orchestrator.importers.openclaw_notices import Notices
 from orchestrator.importers.openclaw_schedule import set_schedule
 from orchestrator.importers.source import Options, Source
 from orchestrator.importers.variables import Variables
@@ -20,13 +22,13 @@ TURNS = 1000  # OpenClaw counts none, and the time limit comes first
 _UPKEEP = ("heartbeat:", "memory-core:", "skill-collection-review:")
 _SHELL_TOOLS = {"*", "exec", "bash", "group:runtime"}
 _DONE_BY_A_SHELL = {"apply_patch", "edit", "group:fs", "ls", "process", "read", "write"}
-_ALERTS = ("failureAlert", "delivery.failureDestination")
 
 
 def convert(source: Source, options: Options, *, model: str | None, workspace: str | None, now: datetime) -> Draft:
     export = parse(source)
     draft = Draft(source, options)
     models, variables = Models(draft, model), Variables(options)
+    notices = Notices(draft, variables)
     if export.has_more or export.offset:
         draft.note("This export is one page of a longer list. The jobs on the other pages are missing here.")
     for index, old in enumerate(export.jobs):
@@ -46,6 +48,7 @@ def convert(source: Source, options: Options, *, model: str | None, workspace: s
             job.keys["workdir"] = workdir
         else:
             draft.note("Jobs work in the jobs file's folder. To keep OpenClaw's, import with --workspace FOLDER.")
+        notices.carry_over(job, old, announces=_kind(old.payload) == "agentturn")
         _tell_the_rest(job, old)
     return draft
 
@@ -55,11 +58,14 @@ def _is_upkeep(old: Job) -> bool:
     return managed or old.payload.kind == "heartbeat"
 
 
+def _kind(payload: Payload) -> str:
+    return payload.kind.strip().lower() or ("command" if payload.argv else "agentturn")
+
+
 def _set_work(draft: Draft, job: JobDraft, old: Job, models: Models, variables: Variables) -> None:
-    payload = old.payload
-    kind = payload.kind.strip().lower() or ("command" if payload.argv else "agentturn")
+    payload, kind = old.payload, _kind(old.payload)
     if kind == "command":
-        _set_command(job, payload, variables)
+        _set_command(draft, job, payload, variables)
     elif kind in ("agentturn", "systemevent"):
         _set_agent(draft, job, payload, models)
         if kind == "systemevent" or old.session_target.strip().lower() != "isolated":
@@ -71,13 +77,13 @@ def _set_work(draft: Draft, job: JobDraft, old: Job, models: Models, variables: 
         job.keys["command"] = "echo 'This job has no command yet.'; exit 1"
         job.comments += filter(None, [payload.script, payload.message])
         job.decisions.append(f'Headway cannot run a payload of kind "{payload.kind}". Write a command or a prompt.')
-    _check_delivery(job, old, announces=kind == "agentturn")
 
 
-def _set_command(job: JobDraft, payload: Payload, variables: Variables) -> None:
+def _set_command(draft: Draft, job: JobDraft, payload: Payload, variables: Variables) -> None:
     if not payload.argv or not payload.argv[0].strip():
         raise Problem(("payload", "argv"), "a command payload needs a program here; add it")
     job.keys["command"] = with_input(payload.argv, payload.input) if payload.input else payload.argv
+    commands.review(draft, job, shlex.join(payload.argv), payload.input)
     if env := variables.carry_over(job, payload.env):
         job.keys["env"] = env
     hard = _hard_limit(job, payload, COMMAND_TIMEOUT)
@@ -90,6 +96,8 @@ def _set_agent(draft: Draft, job: JobDraft, payload: Payload, models: Models) ->
     if not payload.message.strip():
         raise Problem(("payload", "message"), "the prompt is missing or empty; add it, or remove the job")
     job.keys["prompt"] = payload.message
+    if "{previous_output}" in payload.message:
+        job.decisions.append("Headway puts the last run's output in place of {previous_output}. Reword it, or keep it.")
     job.keys["backends"] = models.backends(job, payload.model, payload.fallbacks)
     allowed = {"*"} if payload.tools_allow is None else {tool.lower() for tool in payload.tools_allow}
     if allowed & _SHELL_TOOLS:
@@ -105,7 +113,8 @@ def _set_agent(draft: Draft, job: JobDraft, payload: Payload, models: Models) ->
     )
     draft.note(
         f"One tool call may take a job's whole time. Headway adds that a model which is silent for {duration(IDLE)} "
-        f"or makes no progress for {duration(2 * IDLE)} has stalled, and that a run ends after {TURNS} model calls."
+        f"or makes no progress for {duration(2 * IDLE)} has stalled, and that a run ends after {TURNS} model calls. "
+        f"An agent is stopped when one call gives the same result {REPEATS} times; raise limits.repeats if it polls."
     )
 
 
@@ -119,31 +128,16 @@ def _hard_limit(job: JobDraft, payload: Payload, default: float) -> float:
     return payload.timeout_seconds
 
 
-def _check_delivery(job: JobDraft, old: Job, *, announces: bool) -> None:
-    payload, delivery = old.payload, old.delivery
-    if delivery is None:
-        if not announces or payload.deliver is False:
-            return
-        delivery = Delivery(channel=payload.channel, to=payload.to)
-    mode = delivery.mode.strip().lower()
-    if mode in ("none", "silent"):
-        return
-    if mode == "webhook":  # only the host is shown, as the rest of the URL is often its password
-        where = "a webhook" + (
-            f" at {host[1]}" if (host := re.match(r"\w+://(?:[^/]*@)?([^/?#]+)", delivery.to)) else ""
-        )
-    else:
-        where = f"{'the last chat' if delivery.channel in ('', 'last') else delivery.channel} {delivery.to}".strip()
-    job.decisions.append(f"Its result went to {where}, and would now only be kept for `headway logs`.")
-
-
 def _tell_the_rest(job: JobDraft, old: Job) -> None:
     if not old.enabled:
         job.was_enabled = False
         job.notes.append("Was disabled in OpenClaw.")
     if old.trigger:
         job.comments.append(f"Trigger: {old.trigger.script}")
-        job.decisions.append("Ran only when its trigger script fired, and would now run at every slot.")
+        job.decisions.append(
+            "Ran only when its trigger script fired, and would now run at every slot. Write the script as a command "
+            'that exits with 0 when the job should run, and add only_if = "COMMAND".'
+        )
     if old.agent_id != "main":
         job.notes.append(f'Belonged to the agent "{old.agent_id}", whose settings and workspace are not in the export.')
     if old.delete_after_run:
@@ -151,8 +145,5 @@ def _tell_the_rest(job: JobDraft, old: Job) -> None:
     last, timeout = old.state.get("lastDurationMs"), old.payload.timeout_seconds
     if isinstance(last, int | float) and timeout and 0 < timeout * 1000 <= last:
         job.notes.append("Its last run took as long as its time limit, or longer. Raise limits.hard.")
-    leftovers = list(old.leftovers())
-    if any(field in _ALERTS for field in leftovers):
-        job.notes.append("Its failure alerts are not carried over.")
-    if leftovers := [field for field in leftovers if field not in _ALERTS]:
+    if leftovers := list(old.leftovers()):
         job.notes.append(f"Not carried over: {', '.join(leftovers)}.")

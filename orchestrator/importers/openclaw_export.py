@@ -5,7 +5,16 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 
 from orchestrator.config.durations import LONGEST
@@ -28,6 +37,7 @@ def _writable(text: str) -> str:
 
 
 Text = Annotated[str, AfterValidator(_writable)]
+Word = Annotated[Text, AfterValidator(lambda text: text.strip().lower())]
 Seconds = Annotated[float, Field(le=LONGEST, allow_inf_nan=False)]
 Millis = Annotated[float, Field(ge=0, le=LONGEST * 1000, allow_inf_nan=False)]
 Instant = Annotated[float, Field(ge=0, lt=2e14)]  # milliseconds since the epoch, within Python's years
@@ -81,10 +91,26 @@ class Payload(_Part):
     to: Text = ""
 
 
-class Delivery(_Part):
-    mode: Text = "announce"
-    channel: Text = ""
+class Route(_Part):
+    mode: Word = ""
+    channel: Word = ""
     to: Text = ""
+    thread_id: Text = ""
+
+    @property
+    def is_webhook(self) -> bool:
+        return self.mode == "webhook" or (not self.mode and self.to.strip().startswith(("http://", "https://")))
+
+
+class Delivery(Route):
+    completion_destination: Route | None = None
+    failure_destination: Route | None = None
+
+
+class Alert(Route):
+    enabled: bool = True  # `failureAlert: false`
+    after: Annotated[float, Field(le=1e9, allow_inf_nan=False)] = 2
+    cooldown_ms: Millis = 3_600_000
 
 
 class Trigger(_Part):
@@ -105,8 +131,15 @@ class Job(_Part):
     schedule: Schedule
     payload: Payload
     delivery: Delivery | None = None
+    failure_alert: Alert | None = None
+    notify: bool = False
     trigger: Trigger | None = None
     state: dict[str, Any] = {}
+
+    @field_validator("failure_alert", mode="before")
+    @classmethod
+    def _switch(cls, value: Any) -> Any:
+        return {"enabled": value} if isinstance(value, bool) else value
 
 
 class Export(_Part):

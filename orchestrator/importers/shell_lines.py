@@ -5,11 +5,20 @@ from pathlib import PurePosixPath
 from urllib.parse import urlsplit
 
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#.*""")
-_AMPERSAND = re.compile(r"(?<![&<>|])&(?![&>])")
-_DETACHES = re.compile(
-    r"(?<![\w.-])(setsid|disown|daemonize|start-stop-daemon|--daemon(ize)?|screen +-\w{0,5}d\w*|tmux +new\S*"
-    r"|(auto)?ssh +(-\w+ +(\d+ +)?){0,5}-[A-Za-z]{0,5}f[A-Za-z]*"
-    r"|pm2 +(start|resurrect)|init\.d/\S{1,64} +(re)?start)(?!\S)"
+# Signs that a % was meant as text. This reads the line with a newline for each of its bare % signs.
+_STRAY_PERCENT = re.compile(
+    r"""
+    \A.*( [-+_=/.:,@]\n                       # within a word: db-%Y, date +%F
+        | %[^\s)`"']{0,40}\n                  # the word's earlier % was escaped: +\%Y%b
+        | \n[YFTHMSdmsjuV](?![a-z])           # a format: db%Y.tar, printf %s
+        | ://\S{0,500}\n[0-9A-Fa-f]{2}        # a URL's escape: /a%20b
+        | [ ][^\s/]{0,20}[0-9]\n(\s|\Z)       # a share: --above 90%
+        | [ ]\n[ ][0-9$]                      # a remainder: expr 7 % 2
+        | [ ]-I[ ]?\n                         # the placeholder of xargs
+        )
+    | \n.*(2>&1|>[ ]?/dev/null)\s*\Z          # the command's own end
+    """,
+    re.VERBOSE,
 )
 # These only prepare for, or start, the program that does the work.
 _PRELUDE = re.compile(r"cd|\.|source|test|\[\[?|sleep|export|umask|set|command|if|fi|mkdir")
@@ -25,19 +34,11 @@ def _unquoted(line: str) -> str:
     return _QUOTED.sub("_", line)
 
 
-def is_cut_short(line: str) -> bool:
-    """Whether the line ends inside quotes or `$(`, or just where `date` expects its format."""
+def is_cut_short(line: str, given: str) -> bool:
+    """Whether the `%` between a line and its input was meant as a part of the line."""
     bare = _unquoted(line)
-    return bool(re.search(r"""['"]|\s\+$""", bare) or bare.count("(") > bare.count(")") or bare.count("`") % 2)
-
-
-def background_mark(line: str) -> str | None:
-    """The part of the line that leaves a process running after it."""
-    bare = _unquoted(line)
-    if _AMPERSAND.search(bare) and not re.search(r"\bwait\b", bare.rpartition(" & ")[2]):
-        return "&"
-    found = _DETACHES.search(bare)
-    return found[0] if found else None
+    is_open = bare.count("(") > bare.count(")") or bare.count("${") > bare.count("}") or bare.count("`") % 2
+    return bool(is_open or re.search("""['"]""", bare) or _STRAY_PERCENT.search(f"{line}\n{given}"))
 
 
 def redirects_as_bash(line: str) -> bool:

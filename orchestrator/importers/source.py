@@ -49,4 +49,6 @@ def read(file: str, largest: int) -> Source:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise BadInput(f"{name}: line {line}: this holds a NUL character; save the file as UTF-8 text")
+    if not text.strip():
+        raise BadInput(f"{name} is empty; check that the command that should have listed the jobs worked")
     return Source(name, text)

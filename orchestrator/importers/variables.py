@@ -10,7 +10,11 @@ from orchestrator.importers.source import Options
 _SECRET_NAME = re.compile(
     r"(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY|WEBHOOK|WEBHOOK_URL|_PWD|(\b|_)(KEY|PASS))$|SECRET_KEY", re.I
 )
-_SECRET_TEXT = re.compile(r"://[^\s/:@]{0,200}:[^\s/@$]{1,200}@|\bBearer [^\s$]|--(password|token)=[^\s$]", re.I)
+_SECRET_TEXT = re.compile(
+    r"://[^\s/:@]{0,200}:[^\s/@$]{1,200}@|\bBearer [^\s$]"
+    r"""|((password|token|secret|api[_-]?key)=|--(password|token|secret|api-key) )["']?[^\s$"'`<>|&;-]""",
+    re.I,
+)
 _KEY_FILE = re.compile(r"(~|\$HOME|/(etc|home|opt|root|run|srv|usr|var|Users))/")
 
 
@@ -33,21 +37,31 @@ class Variables:
         for name, value in variables.items():
             if not VARIABLE.fullmatch(f"${{{name}}}"):
                 job.decisions.append(f"The variable {name!r} is left out, as env takes only letters, digits and _.")
-            elif is_secret(name, value) and not self._options.keep_secrets:
-                env[name] = f"${{{self._withhold(job, name, value)}}}"
+            elif is_secret(name, value):
+                env[name] = self.secret(job, name, value, f"{name} looks like a secret")
             else:
-                env[name] = value.replace("${", "$${")
+                env[name] = _literal(value)
         return env
 
-    def _withhold(self, job: JobDraft, name: str, value: str) -> str:
+    def secret(self, job: JobDraft, name: str, value: str, why: str) -> str:
+        """What stands for the value in the file."""
+        if self._options.keep_secrets:
+            return _literal(value)
         if (name, value) not in self._withheld:
             self._withheld[name, value] = self._names.unique(name)
         outside = self._withheld[name, value]
         if self._options.worker_variables.get(outside) == value:
-            job.notes.append(f"{name} looks like a secret, so it is read from {outside} in the worker's environment.")
+            told, text = job.notes, f"{why}, so it is read from {outside} in the worker's environment."
         else:
-            job.decisions.append(
-                f"{name} looks like a secret, so its value is left out. Set {outside} in the worker's "
-                "environment or .env, or import with --keep-secrets."
+            told = job.decisions
+            text = (
+                f"{why}, so its value is left out. Set {outside} in the worker's environment or .env, "
+                "or import with --keep-secrets."
             )
-        return outside
+        if text not in told:
+            told.append(text)
+        return f"${{{outside}}}"
+
+
+def _literal(value: str) -> str:
+    return value.replace("${", "$${")

@@ -38,16 +38,23 @@ def report(draft: Draft) -> Iterator[str]:
         affected = defaultdict(list)
         for job in draft.jobs:
             for text in getattr(job, told):
-                affected[text].append(f"{job.name} ({job.origin})")
+                affected[text.partition("\n")[0]].append(f"{job.name} ({job.origin})")
         for text, names in affected.items():
             more = len(names) - _MOST_NAMES_SHOWN
             yield f"{label}: {', '.join(names[:_MOST_NAMES_SHOWN])}{f' and {more} more' if more > 0 else ''}: {text}"
 
 
+def lines_to_add(keys: Mapping[str, Any], notify: Mapping[str, Mapping[str, Any]]) -> str:
+    """TOML for the reader to put at the end of a job. It follows a note's first line, and is never wrapped."""
+    written = tomlkit.dumps({key: _item(value) for key, value in keys.items()})
+    written += "".join(_table("notify", name, table) for name, table in notify.items())
+    return textwrap.indent(written.rstrip(), "    ")
+
+
 def _sections(draft: Draft) -> Iterator[str]:
     yield _comments([f"Imported from {draft.source.name}.", *_wrapped("Note", draft.notes)])
-    for name, keys in draft.backends.items():
-        yield _table("backends", name, keys)
+    for section, tables in (("backends", draft.backends), ("notify", draft.notify)):
+        yield from (_table(section, name, keys) for name, keys in tables.items())
     yield from map(_job, draft.jobs)
     yield _comments(draft.closing_comments)
 
@@ -59,9 +66,11 @@ def _job(job: JobDraft) -> str:
 
 def _wrapped(label: str, texts: Iterable[str]) -> Iterator[str]:
     for text in texts:
+        prose, *lines = text.split("\n")
         yield from textwrap.wrap(
-            f"{label}: {text}", _WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+            f"{label}: {prose}", _WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
         )
+        yield from lines
 
 
 def _comments(texts: Iterable[str]) -> str:

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 import tomllib
@@ -100,7 +101,7 @@ def test_variables_apply_to_the_lines_below_them():
 def test_what_differs_from_cron_is_said_in_the_report_and_in_the_file():
     job, report = only_job("MAILTO=ops@example.com\nTZ=Asia/Tokyo\n@hourly /bin/true")
     assert (job["overlap"], job["limits"], job.get("timezone")) == ("allow", {"hard": "7d"}, None)
-    for words in ('hard = "7d"', "ops@example.com", "catch_up", "TZ reaches"):
+    for words in ('hard = "7d"', "ops@example.com", "catch_up", "TZ reaches", "HEADWAY_SHUTDOWN_GRACE", "retries"):
         assert words in report
         assert words in Path("headway.toml").read_text()
 
@@ -119,6 +120,13 @@ def test_what_differs_from_cron_is_said_in_the_report_and_in_the_file():
         ("0 0 4 * * * /bin/true", "sixth time field"),
         ("0 0 31 2 * /bin/true", "never comes"),
         ("0 22-2 * * * /bin/true", "backwards"),
+        ("61 * * * * /bin/a", "'61 * * * *' is not a cron expression (bad minute)"),
+        ("* * * * /bin/a b", "'* * * * /bin/a' is not a cron expression"),
+        ("0 0 * * sunxyz /bin/a", "bad day-of-week"),
+        ("30~5 * * * * /bin/a", "bad minute"),
+        ("H/5 * * * * /bin/a", "bad minute"),
+        ("@dayly /bin/a", 'did you mean "@daily"'),
+        ("@daily /bin/sh%/opt/serve &", "`&` leaves a process"),
         ("CRON_TZ=Mars/Base\n@daily /bin/true", "not a time zone"),
         ("my-name=1\n@daily /bin/true", "'my-name' is left out"),
     ],
@@ -140,6 +148,72 @@ def test_other_ampersands_are_left_alone(command):
 
 def test_a_command_that_cron_cut_short_by_mistake_arrives_whole():
     assert output_of(r"@daily echo $(printf %s-\%s a b)") == "a-b\n"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        r"date +\%Y-%m > /tmp/x",
+        r"date +\%Y%b",
+        "/bin/backup --name db-%Y.tar",
+        "/bin/backup db%Y.tar",
+        "curl http://localhost/a%20b",
+        "/bin/disks --above 90% /srv",
+        "expr 7 % 2",
+        "ls | xargs -I % rm %",
+        "echo ${name%suffix}",
+        "/bin/report week%Wk >/dev/null 2>&1",
+    ],
+)
+def test_a_percent_sign_that_was_meant_as_text_holds_the_job(command):
+    job, report = only_job(f"@daily {command}", "--form", "user")
+    assert (job["enabled"], job["command"]) == (False, command.replace("\\", ""))
+    assert "first %" in report
+
+
+@pytest.mark.parametrize(
+    "command", ['mail -s "It is 10pm" joe%Joe,%%Hello?%', "cat%line1%line2", r"cat >> $(date +\%F)%Done.", "wall % Hi"]
+)
+def test_a_percent_sign_before_real_input_does_not(command):
+    job, report = only_job(f"@daily {command}", "--form", "user")
+    assert "enabled" not in job
+    assert "is piped" in report
+
+
+@pytest.mark.parametrize(
+    ("written", "cron", "enabled"),
+    [
+        ("0 0 * * FRI-sun", "0 0 * * FRI-7", True),
+        ("0 0 * * sun-sun", "0 0 * * sun-sun", True),
+        ("5~5,30 0 * feb~feb mon~mon", "5,30 0 * 2 1", True),
+        ("*/90 0 * jan,jul 1-5/2", "*/90 0 * jan,jul 1-5/2", True),
+        ("0 0 * * sunday", "0 0 * * sun", False),
+        ("0 0 * * Tues-Sunday", "0 0 * * Tue-7", False),
+        ("0 0 1 january *", "0 0 1 jan *", False),
+        ("0 0 * * 1#2", "0 0 * * 1#2", False),
+        ("5/10 * * * *", "5/10 * * * *", False),
+        ("0~30/10 * * * *", "[0-9]-30/10 * * * *", False),
+    ],
+)
+def test_a_time_that_no_cron_reads_as_meant_holds_that_job_alone(written, cron, enabled):
+    jobs, _ = imported(f"{written} /bin/a\n@daily /bin/b")
+    assert re.fullmatch(cron.replace("*", r"\*"), jobs["a"]["cron"])
+    assert [job.get("enabled", True) for job in jobs.values()] == [enabled, True]
+
+
+def test_mail_is_only_offered_and_the_offered_lines_send_it(tmp_path):
+    job, report = only_job("MAILTO=a@example.com, b@example.com\n@daily /bin/a", "--host", "web1.example")
+    assert not job.keys() & {"deliver", "alert"}
+    with Path("headway.toml").open("a") as file:
+        file.write("\n".join(re.findall("^    (.*)", report, re.M)))
+    loaded = load_fleet(Path("headway.toml")).job("web1.example-a")
+    [(name, mailer)] = loaded.notify.items()
+    assert loaded.deliver.to == loaded.alert.to == [name]
+    (mail := tmp_path / "mail").write_text('#!/bin/sh\nprintf "[%s]" "$@"; cat')
+    mail.chmod(0o755)
+    env = {"PATH": f"{tmp_path}:/usr/bin:/bin", "HEADWAY_TITLE": "a failed"}
+    sent = subprocess.check_output(mailer.command, env=env, input="text", text=True)
+    assert sent == "[-s][a failed][--][a@example.com][b@example.com]text"
 
 
 def test_a_no_break_space_in_a_command_is_kept_and_pointed_out():
@@ -229,10 +303,9 @@ def test_line_ends_and_spacing_make_no_difference(text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("\n61 * * * * /bin/a", "line 2: '61 * * * *' is not a cron expression (bad minute)"),
-        ("* * * * /bin/a b", "line 1: '* * * * /bin/a' is not a cron expression"),
+        ("", "standard input is empty"),
+        (b"\xef\xbb\xbf \r\n\n", "standard input is empty"),
         ("* * * * *", "line 1: this is neither"),
-        ("@dayly /bin/a", 'did you mean "@daily"'),
         ("export A=1", "line 1: a crontab has no `export`"),
         ("@daily %text", "line 1: there is no command"),
         (b"#\n# caf\xe9", "line 2: this is not UTF-8"),

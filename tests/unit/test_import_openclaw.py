@@ -1,10 +1,12 @@
 import json
+import re
 import subprocess
 import sys
 import tomllib
 from datetime import UTC, datetime
 from pathlib import Path
 
+import apprise
 import pytest
 from click.testing import CliRunner
 from hypothesis import given
@@ -12,9 +14,13 @@ from hypothesis import strategies as st
 
 from orchestrator.cli import main
 from orchestrator.config.loader import load_fleet
+from orchestrator.config.templates import VARIABLE
 from orchestrator.importers import openclaw, writing
 from orchestrator.importers.source import Options, Source
 from tests.support.provider import calls, says
+
+HOOK = "https://u:p@h.example/private"
+WEBHOOK = {"mode": "webhook", "to": HOOK}
 
 
 def turn(**fields):
@@ -118,10 +124,14 @@ def test_stagger_becomes_spread():
         ({"delivery": {"mode": "announce", "channel": "telegram", "to": 42}}, "went to telegram 42"),
         ({"delivery": None}, "went to the last chat"),
         ({"delivery": None, "payload": turn(deliver=True, channel="slack")}, "went to slack"),
-        ({"delivery": {"mode": "webhook", "to": "https://u:p@h.example/private"}}, "a webhook at h.example, and"),
+        ({"delivery": {"mode": "webhook", "to": "http://["}}, "URL is not in the export"),
+        ({"notify": True}, "URL is not in the export"),
+        ({"failureAlert": {"after": 3}}, "failure alerts went to the last chat"),
+        ({"failureAlert": {"mode": "webhook"}}, "URL is not in the export"),
+        ({"payload": turn(message="Say {previous_output}")}, "last run's output"),
         ({"sessionTarget": "main", "payload": {"kind": "systemEvent", "text": "Wake up"}}, 'session "main"'),
         ({"sessionTarget": "session:standup"}, "inside a conversation"),
-        ({"trigger": {"script": "json({fire: false})"}}, "trigger script"),
+        ({"trigger": {"script": "json({fire: false})"}}, "only_if"),
         ({"payload": {"kind": "script", "script": "return 1;\n[x]"}}, 'kind "script"'),
         ({"payload": turn(model=None)}, "default model"),
         ({"payload": turn(toolsAllow=["exec", "read", "browser"])}, "lacks these tools: browser."),
@@ -148,10 +158,70 @@ def test_the_default_model_can_be_named():
 
 
 def test_every_field_that_is_not_read_is_named():
-    job, report = imported(payload=turn(thinking="high"), novel={"a": 1}, failureAlert={"after": 2}, updatedAtMs=1)
+    job, report = imported(payload=turn(thinking="high"), novel={"a": 1}, failureAlert=False, updatedAtMs=1)
     assert job.enabled
     assert "Not carried over: novel, payload.thinking." in report
-    assert "failure alerts" in report
+    assert "limits.repeats" in report
+
+
+def test_a_command_gets_the_checks_that_a_crontabs_does():
+    job, report = imported(payload={"kind": "command", "argv": ["sh", "-lc", "nohup /srv/d --token=abcdef123456 &"]})
+    assert not job.enabled
+    for words in ("`&` leaves a process", "hold a secret", "HEADWAY_SHUTDOWN_GRACE (20s"):
+        assert words in report
+    assert imported(payload={"kind": "command", "argv": ["/bin/say", "this & that"]})[0].enabled
+
+
+@pytest.mark.parametrize(
+    ("fields", "delivers", "alerts"),
+    [
+        ({"delivery": WEBHOOK}, True, None),
+        ({"delivery": {"mode": "none", "completionDestination": WEBHOOK}}, True, None),
+        ({"delivery": {"mode": "none", "failureDestination": WEBHOOK}}, False, (2, 3600)),
+        ({"delivery": {"mode": "none", "failureDestination": WEBHOOK}, "failureAlert": {"after": 5}}, False, (5, 3600)),
+        ({"delivery": WEBHOOK, "failureAlert": {"to": HOOK, "after": 0, "cooldownMs": 60000}}, True, (1, 60)),
+        ({"delivery": WEBHOOK | {"failureDestination": WEBHOOK}, "failureAlert": False}, True, None),
+    ],
+)
+def test_a_webhook_is_carried_over_with_its_url_as_a_secret(fields, delivers, alerts):
+    job, report = imported(**fields)
+    assert not job.enabled
+    assert "private" not in report + Path("headway.toml").read_text()
+    assert "Set WEBHOOK_DISK_CHECK" in report
+    assert "differs from OpenClaw's" in report
+    [(name, target)] = job.notify.items()
+    assert target.webhook == "${WEBHOOK_DISK_CHECK}"
+    assert (job.deliver and job.deliver.to) == ([name] if delivers else None)
+    assert (job.alert and (job.alert.after, job.alert.remind)) == alerts
+    assert imported("--keep-secrets", **fields)[0].notify[name].webhook == HOOK
+    Path(".env").write_text(f"WEBHOOK_DISK_CHECK={HOOK}\n")
+    assert imported(**fields)[0].enabled
+
+
+def test_imports_with_webhooks_can_be_joined_and_keep_their_urls_apart():
+    Path("all.toml").write_text("".join(invoke(export(delivery=WEBHOOK), "--host", host).stdout for host in "ab"))
+    jobs = load_fleet(Path("all.toml")).jobs.values()
+    urls = [target.webhook for job in jobs for target in job.notify.values()]
+    assert urls == ["${WEBHOOK_A_DISK_CHECK}", "${WEBHOOK_B_DISK_CHECK}"]
+
+
+@pytest.mark.parametrize(
+    ("delivery", "value", "targets"),
+    [
+        ({"channel": "telegram", "to": "-100123", "threadId": 7}, "123456789:abcdefg_hijklmnop", [(-100123, 7)]),
+        ({"to": "telegram:-100123:topic:7"}, "123456789:abcdefg_hijklmnop", [(-100123, 7)]),
+        ({"channel": "whatsapp", "to": "+15551234567"}, "123456789", ["+15551234567"]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:apprise")
+def test_the_lines_in_a_chat_jobs_comment_complete_it(delivery, value, targets):
+    imported(delivery=delivery)
+    written = Path("headway.toml").read_text()
+    Path("headway.toml").write_text(written + "\n".join(re.findall("^#     (.*)", written, re.M)))
+    job = load_fleet(Path("headway.toml")).job("disk-check")
+    [(name, target)] = job.notify.items()
+    assert job.deliver.to == job.alert.to == [name]
+    assert apprise.Apprise.instantiate(VARIABLE.sub(value, target.apprise)).targets == targets
 
 
 def test_upkeep_jobs_and_missing_pages_are_reported():
@@ -172,6 +242,8 @@ def test_a_file_from_windows_reads_the_same():
     ("text", "message"),
     [
         ('{"jobs":\n[,]}', "line 2, column 2: not valid JSON"),
+        ("\n", "standard input is empty"),
+        (export(failureAlert={"after": "x"}), "jobs[0].failureAlert.after: "),
         ("{}", 'no "jobs" list'),
         ('{"jobs": [3]}', "jobs[0]: must be a JSON object"),
         (export(schedule=None), "jobs[0].schedule: this key is required"),
