@@ -1,4 +1,4 @@
-# Needs .env and worker.env beside it; see docs/containers-and-services.md.
+# Needs .env, worker.env and notify.env beside it; see docs/containers-and-services.md.
 name: headway
 
 x-environment: &environment
@@ -59,12 +59,15 @@ services:
   monitor:
     <<: *headway
     command: [monitor]
+    env_file: [notify.env]
     environment:
       <<: *environment
       HEADWAY_METRICS_HOST: 0.0.0.0
       HEADWAY_METRICS_PORT: "9808"
       HEADWAY_DEADMAN_URL: ${HEADWAY_DEADMAN_URL:-}
     ports: ["127.0.0.1:9808:9808"]
+    volumes:
+      - ./jobs:/jobs:ro  # for a [notify] command that is kept there
     healthcheck:
       <<: *probe
       test: [CMD, headway, health, --live, monitor]
@@ -72,7 +75,7 @@ services:
   worker:
     <<: *headway
     command: [worker]
-    env_file: [worker.env]
+    env_file: [notify.env, worker.env]
     environment:
       <<: *environment
       HEADWAY_SHUTDOWN_GRACE: 50s

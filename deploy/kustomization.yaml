@@ -1,5 +1,5 @@
 # kubectl apply --kustomize deploy
-# Needs .env and worker.env beside it; see docs/containers-and-services.md.
+# Needs .env, worker.env and notify.env beside it; see docs/containers-and-services.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: headway
@@ -28,3 +28,5 @@ secretGenerator:
     envs: [.env]
   - name: headway-worker
     envs: [worker.env]
+  - name: headway-notify
+    envs: [notify.env]

@@ -29,6 +29,8 @@ spec:
             - name: HEADWAY_DEADMAN_URL
               valueFrom:
                 secretKeyRef: {name: headway, key: HEADWAY_DEADMAN_URL, optional: true}
+          envFrom:
+            - secretRef: {name: headway-notify}
           startupProbe:
             exec:
               command: [headway, health, --live, monitor]

@@ -27,6 +27,7 @@ spec:
             - {name: HEADWAY_REDIS_URL, value: "redis://:$(REDIS_PASSWORD)@headway-redis:6379/0"}
             - {name: HEADWAY_SHUTDOWN_GRACE, value: 50s}
           envFrom:
+            - secretRef: {name: headway-notify}
             - secretRef: {name: headway-worker}
           startupProbe:
             exec:

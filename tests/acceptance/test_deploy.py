@@ -27,13 +27,19 @@ from tests.support.waiting import until
 DEPLOY = Path(__file__).parents[2] / "deploy"
 ROLES = ("beat", "monitor", "worker", "flower")
 PASSWORD, LOGIN, KEY = secrets.token_hex(24), f"headway:{secrets.token_hex(12)}", secrets.token_hex(12)
+HOOK = f"http://127.0.0.1/{secrets.token_hex(12)}"
+MANUAL = (DEPLOY.parent / "docs" / "containers-and-services.md").read_text()
 
 # The files that the operator writes.
 ENV_FILES = {
     ".env": {"REDIS_PASSWORD": PASSWORD, "HEADWAY_FLOWER_AUTH": LOGIN},
     "worker.env": {"LLM_KEY": KEY},
+    "notify.env": {"OPS_WEBHOOK": HOOK},
     "/etc/headway/redis.env": {"REDISCLI_AUTH": PASSWORD},
-    "/etc/headway/headway.env": {"HEADWAY_REDIS_URL": f"redis://:{PASSWORD}@127.0.0.1:6380/0"},
+    "/etc/headway/headway.env": dict(
+        re.findall(r'echo "(\w+)=(.*)" >>? headway.env', MANUAL.replace("$password", PASSWORD))
+    ),
+    "/etc/headway/notify.env": {"OPS_WEBHOOK": HOOK},
     "/etc/headway/flower.env": {"HEADWAY_FLOWER_AUTH": LOGIN},
     "/etc/headway/worker.env": {"LLM_KEY": KEY},
 }
@@ -288,6 +294,7 @@ def test_secrets_reach_only_who_needs_them_and_a_worker_has_its_folder_and_time_
 
     assert {name for name, service in services.items() if KEY in service.env.values()} == {"worker"}
     assert {name for name, service in services.items() if LOGIN in service.env.values()} == {"flower"}
+    assert {name for name, service in services.items() if HOOK in service.env.values()} == {"worker", "monitor"}
     assert PASSWORD not in str([(service.argv, service.probes) for service in services.values()])
     assert str(Path(services["apply"].env["HEADWAY_CONFIG"]).parent) in worker.mounts
     grace = Settings(shutdown_grace=worker.env["HEADWAY_SHUTDOWN_GRACE"]).shutdown_grace
@@ -303,6 +310,22 @@ def test_each_container_that_stays_has_a_probe_of_its_own_role(platform):
     assert {name for name, service in services.items() if service.probes} == {"redis", *ROLES}
     for role in ("beat", "monitor", "worker"):
         assert services[role].probes == {("headway", "health", "--live", role)}
+
+
+def test_the_manuals_systemd_run_line_has_the_workers_paths_and_keys():
+    [line] = re.findall(r"^systemd-run .*", MANUAL.replace("\\\n", ""), re.M)
+    env = {
+        key: value for file in re.findall(r"EnvironmentFile=-?(\S+)", line) for key, value in ENV_FILES[file].items()
+    }
+
+    assert env.keys() == {"HEADWAY_REDIS_URL", "HEADWAY_CONFIG", "HEADWAY_HOME", "LLM_KEY", "OPS_WEBHOOK"}
+    assert env.items() <= systemd()["worker"].env.items()
+
+
+@pytest.mark.parametrize("role", ["worker", "monitor"])
+def test_a_unit_that_runs_the_operators_commands_lets_sudo_and_a_mailer_work(role):
+    assert unit(role, "NoNewPrivileges") == unit(role, "DynamicUser") == []
+    assert unit(role, "ProtectSystem") != ["strict"]
 
 
 def test_what_only_a_supervisor_enforces():
