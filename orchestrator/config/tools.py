@@ -70,6 +70,8 @@ class McpTable(Table):
         if self.headers if self.command else self.env:
             key, other = ("headers", "url") if self.command else ("env", "command")
             raise Problem(key, f"goes with {other} only; remove it")
+        if self.tools == []:
+            raise Problem("tools", "is empty; name the tools that the model may use, or remove it to allow all")
         return self
 
     def texts_with_variables(self) -> list[str]:

@@ -2,10 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.backends.context import TOOL_OUTPUT
+from orchestrator.backends.http import proxy_for
 from orchestrator.config.durations import show_duration
 from orchestrator.config.job import Job
 from orchestrator.config.schema import SHELL
@@ -21,6 +24,9 @@ from orchestrator.tools.toolbox import BadCall, Description
 if TYPE_CHECKING:
     from orchestrator.runtime.session import Session
     from orchestrator.tools.mcp import Servers
+
+_IMPORTER = ThreadPoolExecutor(1, "import")  # runs that wait here must not fill the pool that looks up hosts
+_IMPORTING = 60.0
 
 
 class Calls:
@@ -40,20 +46,25 @@ class Calls:
         return self._described
 
     async def _connect(self, server: str) -> list[Description]:
-        from orchestrator.tools.mcp import Servers  # the SDK is slow to import, and most jobs do not need it
-
         session = self._session
-        self._servers = self._servers or Servers(self._job, session.environment, session.processes)
+        if self._servers is None:
+            # The SDK is slow to import, and most jobs do not need it. The monitor honours only an excuse that ends.
+            with session.watch.excused(_IMPORTING), session.watch.paused():
+                mcp = await asyncio.wrap_future(_IMPORTER.submit(import_module, "orchestrator.tools.mcp"))
+            self._servers = mcp.Servers(self._job, session.environment, session.processes, proxy_for)
+        assert self._servers is not None
         try:
             async with session.bounded(f"connect {server}", server, "end the attempt"):
                 return await self._servers.connect(server)
         except TimeoutError:
             bound = show_duration(session.watch.limits.tool_bound(server))
-            raise Failure(Reason.BLOCKED_TOOL_CALL, f"MCP server {server} did not list its tools in {bound}") from None
+            detail = f"MCP server {server} did not list its tools in {bound}{self._servers.last_words(server)}"
+            raise Failure(Reason.BLOCKED_TOOL_CALL, detail) from None
 
     async def close(self) -> None:
         if self._servers:
-            await self._servers.close()
+            with self._session.watch.excused(self._servers.CLOSING):
+                await self._servers.close()
 
     async def call(self, call: ToolCall) -> ToolEnd:
         session, printed = self._session, Clip(TOOL_OUTPUT)
@@ -66,6 +77,9 @@ class Calls:
         limits = session.watch.limits
         # A child has limits of its own, and its progress is its parent's.
         bound = limits.tools.get(child.name, limits.hard) if child else limits.tool_bound(call.name)
+        fate = "killed"
+        if self._servers and call.name in self._servers:
+            bound, fate = self._servers.bound(call.name, limits), self._servers.fate(call.name)
         session.record(ToolStart(call.id, call.name))
         try:
             async with session.bounded(call.id, call.name, "kill the tool and tell the model", bound):
@@ -74,7 +88,7 @@ class Calls:
             said = "\n".join(filter(None, [error_text and f"Error: {error_text}", printed.text()]))
             end = ToolEnd(call.id, (said.rstrip() if error_text else said) or "(no output)", failed=bool(error_text))
         except TimeoutError:
-            said = f"Error: timed out. {call.name} outlasted its bound of {show_duration(bound)} and was killed."
+            said = f"Error: timed out. {call.name} outlasted its bound of {show_duration(bound)} and was {fate}."
             end = ToolEnd(call.id, f"{said}\n{printed.text()}".rstrip(), failed=True, overran=True)
         except Failure as failure:
             session.stop(failure)

@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
@@ -28,7 +28,7 @@ class Program:
     argv: Sequence[str]
     cwd: str
     env: Mapping[str, str]
-    stdin: bytes = b""
+    stdin: bytes | int = b""  # all of its input, or a descriptor to read it from
 
 
 class CannotStart(Exception):
@@ -93,10 +93,11 @@ class Processes:
             with suppress(OSError):  # the guard has ended, and `run` is about to learn so
                 control.send(f"{self._allowance():.3f}\n".encode())
 
-    async def run(self, program: Program, stdout: Sink, stderr: Sink | None = None) -> int:
+    async def run(self, program: Program, stdout: Sink | int, stderr: Sink | None = None) -> int:
         """Return the exit code. However this ends, cancelled too, the whole tree has ended first.
 
         Without a sink of its own, standard error goes to `stdout`, in the order of writing.
+        Descriptors that are given stay the caller's to close.
         """
         loop = asyncio.get_running_loop()
         with ExitStack() as ours:
@@ -104,12 +105,17 @@ class Processes:
             ours.enter_context(control).setblocking(False)
             with ExitStack() as theirs:
                 theirs.enter_context(guard_end)
-                stdin, feed = os.pipe()
-                theirs.callback(os.close, stdin)
-                ours.callback(_Feed(feed, program.stdin).close)
+                if isinstance(program.stdin, int):
+                    stdin = program.stdin
+                else:
+                    stdin, feed = os.pipe()
+                    theirs.callback(os.close, stdin)
+                    ours.callback(_Feed(feed, program.stdin).close)
                 broken: asyncio.Future[bytes] = loop.create_future()
-                outputs = [_Output(sink, broken, ours, theirs) for sink in (stdout, stderr) if sink]
-                await self._guards.fork([guard_end.fileno(), stdin, outputs[0].theirs, outputs[-1].theirs])
+                outputs = [_Output(sink, broken, ours, theirs) for sink in (stdout, stderr) if callable(sink)]
+                ends = [stdout] if isinstance(stdout, int) else []
+                ends += [output.theirs for output in outputs]
+                await self._guards.fork([guard_end.fileno(), stdin, ends[0], ends[-1]])
             try:
                 request = {
                     "argv": program.argv,
@@ -160,7 +166,12 @@ async def _gone(control: socket.socket) -> None:
                 while await asyncio.get_running_loop().sock_recv(control, _CHUNK):
                     pass
 
-    waiting = asyncio.ensure_future(closed())
+    await see_through(closed())
+
+
+async def see_through(work: Awaitable[object]) -> None:
+    """Wait for the work to end. A cancellation meanwhile is raised only then."""
+    waiting = asyncio.ensure_future(work)
     cancelled = None
     while not waiting.done():
         try:
