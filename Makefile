@@ -21,6 +21,8 @@ lint:
 bench:
 	@sh scripts/setup.sh dev
 	$(BIN)/python -m benchmarks.recovery
+	$(BIN)/python -m benchmarks.throughput
+	$(BIN)/python -m benchmarks.commands
 
 # Pins the newest version of every dependency.
 constraints:

@@ -1,34 +1,11 @@
 """How soon Headway acts, with real Redis, beat, monitor and worker processes and a loopback provider."""
 
-import io
-import statistics
-import tempfile
 import time
-from contextlib import closing, contextmanager, redirect_stdout
-from pathlib import Path
 
+from benchmarks.common import report, running
 from tests.support import claude
-from tests.support.deployment import Deployment
-from tests.support.provider import Provider, calls, keepalives, says
+from tests.support.provider import calls, keepalives, says
 from tests.support.waiting import until
-
-
-@contextmanager
-def running():
-    with tempfile.TemporaryDirectory() as folder, closing(Provider()) as provider:
-        site = Deployment(Path(folder))
-        try:
-            site.start_redis()
-            site.start_all("monitor", "beat")
-            yield site, provider
-        finally:
-            with redirect_stdout(io.StringIO()):
-                site.close()
-
-
-def report(name, seconds):
-    median, worst = statistics.median(seconds) * 1000, max(seconds) * 1000
-    print(f"{name:<58} median {median:>7,.0f} ms   worst {worst:>7,.0f} ms   n={len(seconds)}")
 
 
 def scheduled(site, provider, primary, limits, count):
@@ -73,7 +50,7 @@ def lost_worker(site, provider, harm, holder):
 
 
 def main():
-    with running() as (site, provider):
+    with running("monitor", "beat") as (site, provider):
         (worker,) = site.start_all("worker")
         stalls(site, provider)
         for harm, name in (("crash", "killed"), ("freeze", "frozen")):

@@ -1,5 +1,6 @@
 """The `headway` command. Each command imports what it needs when it runs, so that all start quickly."""
 
+import gc
 import io
 import sys
 from typing import Any
@@ -33,6 +34,7 @@ def main() -> None:
 
     Start with `headway init`, then `headway up`.
     """
+    gc.set_threshold(200_000)  # with a large jobs file, collections at the usual pace take half the time
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
 

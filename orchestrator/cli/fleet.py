@@ -66,8 +66,8 @@ def why(job: str) -> None:
 
     broker = common.broker()
     store = broker.store
-    live = jobs.live(store)
-    names, fleet = common.applied_jobs(live, job), overview.read(store)
+    names, fleet = common.applied_jobs(jobs.names(store), job), overview.read(store)
+    live = jobs.live(store, names)
     for name in names:
         active, history = runs.active(store, name, why_view.MOST_ACTIVE + 1), runs.newest(store, HISTORY_READ, [name])
         explained = why_view.why(live[name], fleet, active, history)

@@ -15,7 +15,7 @@ from orchestrator.config.backend import COMMAND, EXECUTABLES, REPORTS_COST, Back
 from orchestrator.config.job import Job
 from orchestrator.config.limits import combine
 from orchestrator.config.problems import Problem
-from orchestrator.config.results import BudgetTable
+from orchestrator.config.results import NO_BUDGET, BudgetTable
 from orchestrator.config.schedule import Schedule, to_millis
 from orchestrator.config.schema import DEFAULT_LANE, MONITOR_QUEUE, QUEUE_NAME, SHELL, FileTable, JobTable
 from orchestrator.config.templates import fill, fill_shell
@@ -41,8 +41,7 @@ def assemble(
     backends = tuple(_backends(table, own, file))
     tools = [] if table.command else table.tools
     recipients = [name for route in (table.deliver, table.alert) if route for name in route.to]
-    budget = BudgetTable() if table.command else table.budget
-    fleet_budget = BudgetTable() if table.command else file.budget
+    budget, fleet_budget = (NO_BUDGET, NO_BUDGET) if table.command else (table.budget, file.budget)
     _check_prices(backends, budget, fleet_budget)
     for values in _combinations(table):
         full_name = "/".join([name, *values.values()])

@@ -41,7 +41,7 @@ Chosen = dict[str, float]
 
 
 def _flatten(table: LimitsTable) -> Iterator[tuple[str, float]]:
-    values: dict[str, Any] = dict(table)
+    values: dict[str, Any] = dict(vars(table))
     yield from ((f"tools.{name}", bound) for name, bound in values.pop("tools").items())
     yield from ((key, 0 if value == inf else value) for key, value in values.items() if value is not None)
 

@@ -66,3 +66,6 @@ class BudgetTable(Table):
     tokens_per_day: Count | None = None
     cost_per_run: Annotated[Money, Field(gt=0)] | None = None
     cost_per_day: Annotated[Money, Field(gt=0)] | None = None
+
+
+NO_BUDGET = BudgetTable.model_construct()

@@ -8,7 +8,7 @@ from orchestrator.config.backend import BackendTable
 from orchestrator.config.durations import Duration, DurationOrZero
 from orchestrator.config.limits import LimitsTable
 from orchestrator.config.problems import AnyCase, Table
-from orchestrator.config.results import AlertTable, BudgetTable, DeliverTable, ExpectTable, NotifyTable
+from orchestrator.config.results import NO_BUDGET, AlertTable, BudgetTable, DeliverTable, ExpectTable, NotifyTable
 from orchestrator.config.schedule import clean_cron
 from orchestrator.config.tools import McpTable, ToolTable
 from orchestrator.config.values import (
@@ -64,7 +64,7 @@ class JobTable(Table):
     expect: Annotated[ExpectTable | None, shorthand("pattern")] = None
     deliver: Annotated[DeliverTable | None, shorthand("to")] = None
     alert: Annotated[AlertTable | None, shorthand("to")] = None
-    budget: BudgetTable = Field(default_factory=BudgetTable)
+    budget: BudgetTable = NO_BUDGET
 
 
 class FileTable(Table):
@@ -74,6 +74,6 @@ class FileTable(Table):
     tools: dict[ToolName, ToolTable] = Field(default_factory=dict)
     mcp: dict[ToolName, McpTable] = Field(default_factory=dict)
     notify: dict[Name, NotifyTable] = Field(default_factory=dict)
-    budget: BudgetTable = Field(default_factory=BudgetTable)
+    budget: BudgetTable = NO_BUDGET
     defaults: JobTable = Field(default_factory=JobTable)
     jobs: dict[Name, JobTable] = Field(default_factory=dict)

@@ -1,5 +1,6 @@
 """The jobs and lanes that are live."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -10,6 +11,7 @@ from orchestrator.core.records import new_id
 from orchestrator.core.slots import reschedule, unaccounted
 from orchestrator.errors import BadInput
 from orchestrator.store.client import Store, pairs
+from orchestrator.store.overview import brief
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ def apply(store: Store, fleet: Fleet) -> Changes:
         for name in differing:
             old, new = _readable(stored.get(name)), fleet.jobs.get(name)
             before, after = _live_schedule(old), _live_schedule(new)
-            edit: dict[str, object] = {"name": name, "spec": specs.get(name)}
+            edit: dict[str, object] = {"name": name, "spec": specs.get(name), "brief": brief(new) if new else None}
             if before != after or (name in stored and not old):
                 pending = int(due.get(name) or paused.get(name) or 0) or None
                 gap, first = reschedule(before, after, pending, now, paused=name in paused)
@@ -79,10 +81,11 @@ def names(store: Store) -> list[str]:
         return sorted(cast("list[str]", store.client.hkeys("headway:jobs")))
 
 
-def live(store: Store) -> dict[str, Job]:
+def live(store: Store, only: Sequence[str] | None = None) -> dict[str, Job]:
+    wanted = names(store) if only is None else only
     with store.reaching():
-        specs = cast("dict[str, str]", store.client.hgetall("headway:jobs"))
-    return {name: Job.model_validate_json(specs[name]) for name in sorted(specs)}
+        specs = cast("list[str | None]", store.client.hmget("headway:jobs", wanted)) if wanted else []
+    return {name: Job.model_validate_json(spec) for name, spec in zip(wanted, specs, strict=True) if spec}
 
 
 def set_paused(store: Store, jobs: list[str], paused: bool) -> None:

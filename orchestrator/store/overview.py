@@ -19,6 +19,23 @@ from orchestrator.store.runs import WAITING_FOR, last_report, to_run
 BEAT_SILENCE = 3.0  # it ticks twice a second
 
 
+class _Brief(Struct):
+    """The little that this module needs of a job. It is stored apart, as jobs with their prompts can be large."""
+
+    name: str
+    enabled: bool
+    schedule: str | None
+    lanes: str
+    queue: str
+    backends: dict[str, str]
+
+
+def brief(job: Job) -> str:
+    kinds = {backend.name: backend.kind for backend in job.backends if backend.kind != COMMAND}
+    schedule = str(job.schedule) if job.schedule else None
+    return msgspec.json.encode(_Brief(job.name, job.enabled, schedule, job.lanes, job.queue, kinds)).decode()
+
+
 class Last(Struct):
     run: str
     state: State
@@ -115,11 +132,11 @@ def read(store: Store) -> Overview:
     now, flat_tables, flat_sessions, waiters = store.call("overview")
     named: dict[str, Any] = pairs(flat_tables)
     tables = {name: pairs(flat) for name, flat in named.items()}
-    jobs = [Job.model_validate_json(spec) for _, spec in sorted(tables["jobs"].items())]
+    jobs = [msgspec.json.decode(stored, type=_Brief) for _, stored in sorted(tables["briefs"].items())]
     sessions = [_session(pairs(fields), deadline, now) for deadline, fields in flat_sessions]
     workers = _workers(tables, sessions, now)
     by_job, by_backend = Counter(s.job for s in sessions), Counter(s.attempt.backend for s in sessions)
-    kinds = {backend.name: backend.kind for job in jobs for backend in job.backends if backend.kind != COMMAND}
+    kinds = {name: kind for job in jobs for name, kind in job.backends.items()}
     queues = {job.queue for job in jobs if job.enabled} | {queue for worker in workers for queue in worker.queues}
     queues |= {queue for queue, waiting in tables["ready"].items() if waiting}
     return Overview(
@@ -156,12 +173,12 @@ def _last(stored: str | None) -> Last | None:
     return msgspec.convert(fields | {"at": from_millis(fields["at"])}, Last)
 
 
-def _job(job: Job, running: int, tables: dict[str, dict[str, str]]) -> JobStatus:
+def _job(job: _Brief, running: int, tables: dict[str, dict[str, str]]) -> JobStatus:
     return JobStatus(
         name=job.name,
         enabled=job.enabled,
         paused=job.name in tables["paused"],
-        schedule=str(job.schedule) if job.schedule else None,
+        schedule=job.schedule,
         lane=job.lanes,
         queue=job.queue,
         running=running,

@@ -16,15 +16,12 @@ for _, job in ipairs(args.jobs) do
   if job.gap and tonumber(pending or nil) == job.gap.first then
     record_gap(job.gap_id, job.name, job.gap)
   end
-  if job.notices then
-    call('HSET', key('notices'), job.name, job.notices)
-  else
-    call('HDEL', key('notices'), job.name)
-  end
-  if job.spec then
-    call('HSET', key('jobs'), job.name, job.spec)
-  else
-    call('HDEL', key('jobs'), job.name)
+  for hash, field in pairs({ jobs = 'spec', briefs = 'brief', notices = 'notices' }) do
+    if job[field] then
+      call('HSET', key(hash), job.name, job[field])
+    else
+      call('HDEL', key(hash), job.name)
+    end
   end
   -- A run that waits on a mistyped queue would hold up the job for ever.
   for _, run in ipairs(job.queue and active_runs(job.name) or {}) do

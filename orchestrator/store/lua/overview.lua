@@ -1,7 +1,7 @@
 -- The fleet as of one moment: its jobs, lanes and workers, and the attempts that are under way.
 local tables = {}
 for _, name in ipairs({
-  'jobs', 'paused', 'last', 'succeeded', 'failures', 'lanes', 'used', 'workers', 'backends', 'heard',
+  'briefs', 'paused', 'last', 'succeeded', 'failures', 'lanes', 'used', 'workers', 'backends', 'heard',
 }) do
   tables[#tables + 1] = name
   tables[#tables + 1] = call('HGETALL', key(name))
