@@ -24,8 +24,7 @@ _WORDS = {
     r"quota exceeded|out of credits|spend cap|upgrade to plus": Reason.BILLING,
     r"usage limit|rate limit": Reason.RATE_LIMIT,
     r"at capacity": Reason.OVERLOADED,
-    r"(access|refresh) token|sign in again": Reason.AUTH,
-    r"missing environment variable": Reason.AUTH,
+    r"(access|refresh) token|sign in again|missing environment variable": Reason.AUTH,
     r"incomplete response": Reason.INCOMPLETE_ANSWER,
     r"connection failed|stream closed before|error (sending request|decoding response body)": Reason.NETWORK,
 }
@@ -68,10 +67,11 @@ class Reader(cli.Reader[_Line]):
         self._open: dict[str, ToolCall] = {}
         self._last_said = ""
         self._model_is_next = True
-        self._worked = False
+        self._began = self._worked = False
         self._end: _Line | None = None
 
     def _read(self, line: _Line) -> None:
+        self._began = True
         if line.type in ("turn.completed", "turn.failed"):
             self._end = line
             self._watch.saw(Event.FINISH)
@@ -111,8 +111,8 @@ class Reader(cli.Reader[_Line]):
                 self._record_end(self._open.pop(item.id), _output(item), item.status in ("failed", "declined"))
 
     def usage(self) -> Usage | None:
-        """Codex tells it only when a turn has completed. None if it was refused before it did anything."""
-        if self._end and self._end.type == "turn.failed" and not self._worked:
+        """Codex tells it only when a turn has completed. None if it did not start, or was refused at once."""
+        if not self._began or (self._end and self._end.type == "turn.failed" and not self._worked):
             return None
         fields = "input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens"
         read, written, cache_read, cache_write = (cli.tokens(self._end and self._end.usage, f) for f in fields)

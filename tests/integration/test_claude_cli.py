@@ -10,7 +10,7 @@ from orchestrator.config.loader import load_fleet
 from orchestrator.runtime.local import LocalRun, perform
 from orchestrator.runtime.session import open_services
 from tests.support import claude
-from tests.support.claude import result, tool_result, tool_use
+from tests.support.claude import result, stream, tool_result, tool_use
 from tests.support.waiting import until
 
 
@@ -50,6 +50,7 @@ def test_it_gets_its_own_key_its_bounds_and_only_the_listed_tools(play, tmp_path
         (result("Prompt is too long", is_error=True), "context_overflow"),
         (result(None, subtype="error_max_turns", is_error=True), "turn_limit"),
         (result("I was not allowed.", permission_denials=[{"tool_name": "Bash"}]), "tool_denied"),
+        (result(None, subtype="error_max_budget_usd", is_error=True), "budget"),
         (result(""), "empty_answer"),
         ({"exit": 0, "stderr": ""}, "exit_status"),
     ],
@@ -104,6 +105,38 @@ def test_fixed_tools_are_served_to_the_cli_alone_and_run_without_its_key(local, 
     assert refused == 403
     assert "PATH=" in output
     assert "its-own" not in output
+
+
+def streamed(message, read, written):
+    usage = {"input_tokens": read, "cache_read_input_tokens": 100, "cache_creation_input_tokens": 20}
+    call = tool_use(message, message, message=message)
+    call["message"]["usage"] = usage | {"output_tokens": 1}
+    return [
+        stream("message_start", message={"id": message, "usage": call["message"]["usage"]}),
+        call,
+        stream("message_delta", usage=usage | {"output_tokens": written}),
+        tool_result(message, "ok"),
+    ]
+
+
+def test_each_token_counts_once_and_the_cli_s_own_cost_is_final(play, tmp_path):
+    total = {"input_tokens": 3, "cache_read_input_tokens": 200, "cache_creation_input_tokens": 40, "output_tokens": 12}
+    results = [result("done", usage=total, total_cost_usd=cost) for cost in (0.1, 0.25)]
+
+    run = play(*streamed("a", 1, 5), *streamed("b", 2, 7), *results, more="budget.cost_per_run = 1.5")
+
+    argv = claude.invocation(tmp_path)["argv"]
+    assert (run.spend.input_tokens, run.spend.output_tokens, run.spend.cost) == (243, 12, 0.25)
+    assert argv[argv.index("--max-budget-usd") + 1] == "1.5"
+
+
+def test_a_token_budget_stops_the_next_model_call_but_not_the_one_that_spends_it(play):
+    budget = "budget.tokens_per_run = 100"
+    assert play(*streamed("a", 1, 5), result("done"), more=budget).state == "succeeded"
+
+    run = play(*streamed("a", 1, 5), *streamed("b", 2, 7), 600, more=budget)
+
+    assert (run.reason, run.spend.input_tokens, run.spend.cost_known) == ("budget", 243, False)
 
 
 def test_half_a_character_in_a_tool_s_result_does_not_hide_the_result(local):

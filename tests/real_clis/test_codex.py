@@ -1,0 +1,64 @@
+import base64
+import json
+from datetime import UTC, datetime
+
+from orchestrator.core.journal import exchanges
+from tests.real_clis.mock import KEY, Calls, Says, Script
+
+NO_TMP = ["-c", "sandbox_workspace_write.exclude_slash_tmp=true"]  # where the tests have their folders
+
+
+def test_a_stored_login_is_used(codex, mock):
+    claims = base64.urlsafe_b64encode(b'{"email": "someone@example.com"}').decode().rstrip("=")
+    tokens = {"id_token": f"e30.{claims}.x", "access_token": "stored-token", "refresh_token": "x", "account_id": "a"}
+    codex.store(".codex/auth.json", json.dumps({"tokens": tokens, "last_refresh": datetime.now(UTC).isoformat()}))
+    codex.store(".codex/config.toml", f'chatgpt_base_url = "{mock.url}"\nfeatures.enable_request_compression = false')
+
+    assert codex.play(Says("done"), key=False).run.output == "done"
+    assert mock.requests[0].headers["authorization"] == "Bearer stored-token"
+
+
+def test_the_user_s_provider_is_kept_but_not_their_servers_or_their_lack_of_a_sandbox(codex, mock, tmp_path):
+    codex.store(
+        ".codex/config.toml",
+        f'model_provider = "mine"\nsandbox_mode = "danger-full-access"\n'
+        f'[model_providers.mine]\nname = "Mine"\nbase_url = "{mock.url}"\nenv_key = "MOCK_KEY"\n'
+        f'[mcp_servers.theirs]\ncommand = "touch"\nargs = ["{tmp_path}/server-started"]\n',
+    )
+    (tmp_path / "work").mkdir()
+    probe = codex.shell("touch inside ../outside; env")
+
+    run = codex.play(probe, Says("done"), job='tools = ["shell"]\nworkdir = "work"', key=False, args=NO_TMP).run
+
+    assert run.output == "done"
+    assert mock.requests[0].headers["authorization"] == f"Bearer {KEY}"
+    assert not mock.requests[-1].mentions(KEY)
+    assert [(tmp_path / name).exists() for name in ("work/inside", "outside", "server-started")] == [True, False, False]
+
+
+def test_its_default_model_reaches_the_job_s_tools_from_a_script(codex, mock):
+    codex.model = ""
+    script = Script('text(await tools.exec_command({cmd: "true"})); text(await tools.mcp__headway__sum({}))')
+    job = 'tools = ["shell", "sum"]\n[tools.sum]\ncommand = ["expr", "40000", "+", "2"]'
+
+    trial = codex.play(script, Says("done"), job=job)
+
+    assert [reply.calls[0].name for reply, _ in exchanges(trial.journal)] == ["shell", "sum"]
+    assert mock.requests[-1].mentions("40002")
+
+
+def test_the_wait_for_a_sub_agent_is_not_bounded_as_a_tool(codex):
+    def model(request):
+        if not request.mentions('"call_1"'):  # the sub-agent
+            return Says("Looked.") if request.mentions("function_call_output") else codex.shell("sleep 1")
+        if request.mentions("Looked."):
+            return Says("done")
+        spawned = next(item["output"] for item in request.body["input"] if "output" in item)
+        return Calls("wait_agent", {"targets": [json.loads(spawned)["agent_id"]]}, "multi_agent_v1")
+
+    spawn = Calls("spawn_agent", {"message": "Look."}, "multi_agent_v1")
+
+    trial = codex.play(spawn, model, job='tools = ["shell"]\nlimits.tool = 0.3', args=["-c", "agents.enabled=true"])
+
+    assert trial.run.output == "done"
+    assert [reply.calls[0].name for reply, _ in exchanges(trial.journal)] == ["spawn_agent", "wait"]
