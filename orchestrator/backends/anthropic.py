@@ -12,7 +12,7 @@ from orchestrator.backends.tool_loop import converse
 from orchestrator.config.backend import Backend
 from orchestrator.tools.toolbox import Description
 
-API_VERSION = "2023-06-01"
+API_VERSION = "2023-06-01"  # not the newest, which some gateways and models lack, and which drops `temperature`
 ANSWER_TOKENS = 32_000  # the API demands a limit, and thinking counts toward it
 ROOM_AFTER_THINKING = 8_000
 

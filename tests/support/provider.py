@@ -54,7 +54,19 @@ class Status:
     headers: dict | None = None
 
 
+@dataclass
+class Prefill:
+    """A script before which the server sends nothing, not even its headers."""
+
+    seconds: float
+    script: list
+
+
 # A script is a list of steps: bytes to send, seconds to pause, an event to wait for, or an endless iterator of steps.
+
+
+def used(read, written):
+    return event({"choices": [], "usage": {"prompt_tokens": read, "completion_tokens": written}})
 
 
 def says(text, after=0):
@@ -82,21 +94,26 @@ def steadily(data, seconds, every=0.1):
 
 
 class Provider:
-    def __init__(self):
+    kind, path = "openai", "/v1/chat/completions"
+
+    def __init__(self, tls=None):
         self.requests = defaultdict(list)
         self._scripts = {}
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
-        self.url = self._await(self._start())
+        self.url = self._await(self._start(tls))
 
     def model(self, name, *scripts):
         """Each request gets the next script; the last is repeated. Returns the backend's table."""
         self._scripts[name] = scripts
-        return f'[backends.{name}]\nkind = "openai"\nbase_url = "{self.url}"\nmodel = "{name}"\n'
+        return f'[backends.{name}]\nkind = "{self.kind}"\nbase_url = "{self.url}"\nmodel = "{name}"\n'
 
     def asked(self, name, times=1):
         until(lambda: len(self.requests[name]) >= times, f"request {times} to {name}")
         return self.requests[name][times - 1]
+
+    def objection(self, request):
+        """The Status with which a strict server would refuse the request."""
 
     def close(self):
         self._await(self._runner.cleanup())
@@ -105,21 +122,24 @@ class Provider:
     def _await(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
-    async def _start(self):
+    async def _start(self, tls):
         self._runner = web.ServerRunner(web.Server(self._handle, handler_cancellation=True), shutdown_timeout=0.01)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=4096).start()
-        return f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=4096, ssl_context=tls).start()
+        return f"{'https' if tls else 'http'}://127.0.0.1:{self._runner.addresses[0][1]}/v1"
 
     async def _handle(self, http):
-        if http.path != "/v1/chat/completions":
+        if http.path != self.path:
             return web.Response(status=404)
         request = Request(time.time(), json.loads(await http.content.read()), dict(http.headers))
         seen, scripts = self.requests[request.body["model"]], self._scripts[request.body["model"]]
         script = scripts[min(len(seen), len(scripts) - 1)]
         seen.append(request)
         try:
-            script = script(request) if callable(script) else script
+            script = self.objection(request) or (script(request) if callable(script) else script)
+            if isinstance(script, Prefill):
+                await asyncio.sleep(script.seconds)
+                script = script.script
             if isinstance(script, Status):
                 return web.json_response(script.body, status=script.code, headers=script.headers)
             response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})

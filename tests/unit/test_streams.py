@@ -1,27 +1,30 @@
 import json
-import time
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
-from itertools import pairwise
+from itertools import count, pairwise
 
 import openai
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from orchestrator.backends.anthropic_events import EventAssembler
 from orchestrator.backends.faults import classify
 from orchestrator.backends.framing import ServerSentEvents
 from orchestrator.backends.http import is_local
 from orchestrator.backends.openai_chunks import ChunkAssembler
 from orchestrator.config.limits import resolve
+from orchestrator.core.budget import Usage
+from orchestrator.core.reasons import Failure
 from orchestrator.core.text import Clip, printable
 from orchestrator.core.watchdog import Watchdog
-from tests.support.provider import KEEPALIVES, calls, chunk, says
+from tests.support import messages
+from tests.support.provider import KEEPALIVES, calls, chunk, event, says, used
 
 
-def assemble(*pieces):
-    watch = Watchdog(resolve({}), time.monotonic)
-    events, assembler = ServerSentEvents(), ChunkAssembler(watch)
+def assemble(*pieces, using=ChunkAssembler):
+    watch = Watchdog(resolve({}), count().__next__)
+    events, assembler = ServerSentEvents(), using(watch)
     for piece in pieces:
         for data in events.feed(piece):
             assembler.add(data)
@@ -59,6 +62,67 @@ def test_a_stream_reads_the_same_wherever_it_is_cut(cuts, newline):
     assert (assembler.reply("m", set()).text, assembler.usage.output_tokens) == ("é\u2028 up", 3)
 
 
+def is_progress(before, piece, using=ChunkAssembler):
+    return assemble(*before, piece, using=using)[1].progress_at > assemble(*before, using=using)[1].progress_at
+
+
+@pytest.mark.parametrize(
+    "delta", [{"reasoning": "a"}, {"reasoning_content": "a"}, {"reasoning_details": [{"data": "a"}]}]
+)
+def test_reasoning_is_progress_under_each_of_its_names(delta):
+    assert is_progress([], chunk(**delta))
+
+
+def test_only_usage_that_grew_is_progress():
+    assert [is_progress([used(10, 2)], used(10, written)) for written in (1, 2, 3)] == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("piece", "expected"),
+    [
+        *((keepalive, False) for keepalive in messages.KEEPALIVES),
+        (messages.begin(0, "thinking"), False),
+        (messages.begin(1, "text", text=""), False),
+        (messages.delta(0, "thinking", thinking=""), False),
+        (messages.delta(0, "signature", signature="old"), False),
+        (messages.event("novel", delta={"type": "novel"}), False),
+        (messages.delta(0, "thinking", thinking="a"), True),
+        (messages.delta(0, "signature", signature="new"), True),
+        (messages.begin(1, "tool_use", id="a", name="b"), True),
+        (messages.stop(None, output_tokens=2), True),
+    ],
+)
+def test_only_what_is_new_in_a_messages_stream_is_progress(piece, expected):
+    before = [messages.start(), messages.begin(0, "thinking"), messages.delta(0, "signature", signature="old")]
+    assert is_progress(before, piece, EventAssembler) is expected
+
+
+def test_message_stop_alone_ends_a_reply():
+    assembler, _ = assemble(*messages.says("up")[:-2], messages.END, using=EventAssembler)
+    assert assembler.reply("m", set()).text == "up"
+
+
+def test_endless_empty_blocks_do_not_fill_memory():
+    with pytest.raises(Failure, match="grew past 8 MiB"):
+        assemble(*(messages.begin(index, "text", text="") for index in range(9000)), using=EventAssembler)
+
+
+@pytest.mark.parametrize(
+    ("more", "expected"),
+    [
+        ({"prompt_tokens_details": {"cached_tokens": 4, "cache_write_tokens": 5}, "cost": 0.25}, (4, 5, 0.25)),
+        ({"prompt_cache_hit_tokens": 4, "prompt_tokens_details": None}, (4, 0, None)),
+        ({"cost": 0}, (0, 0, 0)),
+        ({"cost": 0.25, "cost_details": {"upstream_inference_cost": 2}}, (0, 0, 0.25)),
+        ({"cost": 0.25, "cost_details": {"upstream_inference_cost": 2}, "is_byok": True}, (0, 0, 2.25)),
+        ({"cost": {"total": 1}}, (0, 0, None)),
+    ],
+)
+def test_cached_tokens_and_a_provider_s_cost_are_passed_on(more, expected):
+    reported = event({"usage": {"prompt_tokens": 10, "completion_tokens": 3} | more})
+    assert assemble(reported, used(10, 3))[0].usage == Usage(10, 3, *expected)
+
+
 def fragment(arguments, name=None, **where):
     return chunk(tool_calls=[{**where, "function": {"name": name, "arguments": arguments}}])
 
@@ -85,6 +149,8 @@ def test_fragments_find_their_call(fragments):
         (400, {"type": "invalid_request_error", "message": "Your credit balance is too low"}, "billing"),
         (402, {}, "billing"),
         (400, {"code": "context_length_exceeded"}, "context_overflow"),
+        (400, {"type": "exceed_context_size_error"}, "context_overflow"),
+        (None, {"type": "permission_error"}, "auth"),
         (400, {"message": "prompt is too long: 300000 tokens"}, "context_overflow"),
         (400, {"details": [{"reason": "API_KEY_INVALID"}]}, "auth"),
         (404, {"message": "no such model"}, "bad_request"),
