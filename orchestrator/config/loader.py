@@ -85,6 +85,8 @@ def load_fleet(path: Path, opening: Callable[[Path], object] = lambda path: None
     problems: list[tuple[Place, str]] = []
     for section, names, taken in (("tools", file.tools, {SHELL}), ("mcp", file.mcp, {SHELL, *file.tools})):
         problems += [((section, name), "another tool has this name; choose another") for name in names if name in taken]
+    odd = [name for name in file.mcp if "__" in f"{name}_"]
+    problems += [(("mcp", name), "its tools are named SERVER__TOOL, so leave out __ and a final _") for name in odd]
     listed: dict[str, list[str]] = {}
     for name in file.jobs:
         try:

@@ -77,12 +77,23 @@ class Watchdog:
         self.last_progress = Event.START
         self.tools: dict[str, ActiveTool] = {}
         self.silences: list[tuple[float, float]] = []  # the longest spells without progress: length and start
-        self.expects_silence = False  # while a CLI works without showing it, `idle` cannot apply
+        self._expects_silence = False
         self._clock = clock
         self._worked = worked
         self._parent = parent
         self._on_change = on_change
         self._excuses: list[float] = []
+
+    @property
+    def expects_silence(self) -> bool:
+        """While a backend works without showing it, `idle` cannot apply."""
+        return self._expects_silence
+
+    @expects_silence.setter
+    def expects_silence(self, expected: bool) -> None:
+        if expected != self._expects_silence:
+            self._expects_silence = expected
+            self._on_change()
 
     def saw(self, event: Event) -> None:
         self.alive_at = self._clock()

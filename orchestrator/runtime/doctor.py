@@ -65,6 +65,11 @@ def _lacks(job: Job, environment: Environment) -> Iterator[str]:
         if lack := _lack(environment.key, backend.api_key_env):
             yield lack
         with suppress(Failure):  # an unset variable, which has been named above
+            if (
+                backend.ca_file
+                and not Path(job.folder, os.path.expanduser(environment.expand(backend.ca_file))).is_file()
+            ):
+                yield f"the ca_file {backend.ca_file} is missing"
             path = environment.for_program(job.env | backend.env).get("PATH", os.defpath)
             for program in _programs(job, backend, environment):
                 if not _runnable(program, workdir, path):
