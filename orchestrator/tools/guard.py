@@ -36,9 +36,9 @@ class _Waiter:
     """Waits for a socket to become readable or for a signal to come."""
 
     def __init__(self, watched: socket.socket) -> None:
-        self._signals, self._wakeup = socket.socketpair()
-        self._wakeup.setblocking(False)
-        signal.set_wakeup_fd(self._wakeup.fileno(), warn_on_full_buffer=False)
+        self._signals, wakeup = os.pipe()  # bare descriptors, which no collector closes while signals still come
+        os.set_blocking(wakeup, False)
+        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         self._selector = selectors.PollSelector()
         self._selector.register(self._signals, selectors.EVENT_READ)
         self._selector.register(watched, selectors.EVENT_READ)
@@ -49,7 +49,7 @@ class _Waiter:
         """Whether the socket is readable."""
         ready = {key.fileobj for key, _ in self._selector.select(timeout)}
         if self._signals in ready:
-            self._signals.recv(4096)
+            os.read(self._signals, 4096)
         return bool(ready - {self._signals})
 
 
