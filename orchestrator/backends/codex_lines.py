@@ -115,7 +115,8 @@ class Reader(cli.Reader[_Line]):
         if not self._began or (self._end and self._end.type == "turn.failed" and not self._worked):
             return None
         fields = "input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens"
-        read, written, cache_read, cache_write = (cli.tokens(self._end and self._end.usage, f) for f in fields)
+        told = self._end.usage if self._end else None
+        read, written, cache_read, cache_write = (cli.tokens(told, field) for field in fields)
         return Usage(read, written, cache_read, cache_write)
 
     def answer(self) -> str | None:
