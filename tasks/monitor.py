@@ -4,6 +4,7 @@ from orchestrator.errors import HeadwayError
 from orchestrator.runtime import deadman
 from orchestrator.runtime.broker import MONITOR_TASK
 from orchestrator.runtime.monitor import sweep
+from orchestrator.store import runs
 from tasks import flower_view
 from tasks.celery_app import app, broker
 
@@ -12,4 +13,5 @@ from tasks.celery_app import app, broker
 def monitor() -> None:
     for claim in sweep(broker.store, broker.settings.lease):
         flower_view.show_lost(claim)
+    runs.expire(broker.store, broker.settings.keep_runs, broker.settings.keep_for)
     deadman.ping_if_due(broker)

@@ -69,6 +69,6 @@ def site(shared_site, tmp_path):
         shared_site.ended(run)
     assert shared_site.store.client.hgetall("headway:used") == {}, "a lane slot has leaked"
     client = shared_site.store.client
-    history = "runs* gap failures previous delivered streak alerted spent:* line:* notices-*"
+    history = "runs* kept-* ended gap failures previous delivered streak:* spent:* line:* notices-*"
     for key in [key for pattern in history.split() for key in client.keys(f"headway:{pattern}")]:
         client.delete(key)

@@ -92,7 +92,7 @@ class Reader(cli.Reader[_Line]):
         self._worked = True
         if self._model_is_next:
             self._model_is_next = False
-            self._context.turns_left()
+            self._context.turns_left(budgets=False)  # ending Codex now would only lose what it has spent
             self._context.turn_made()
 
     def _called(self, item: _Item, ended: bool) -> None:
@@ -134,7 +134,10 @@ def _asked(item: _Item) -> tuple[str, object]:
         case "mcp_tool_call":
             return f"{item.server}__{item.tool}", item.arguments
         case "file_change":
-            return "apply_patch", {"changes": item.changes}
+            return "apply_patch", {
+                "changes": item.changes,
+                "patch": item.id,
+            }  # its text is not shown, and two are no loop
         case "web_search":
             return item.type, {"query": item.query}
     return item.tool, {"prompt": item.prompt}

@@ -48,7 +48,7 @@ class Context(Protocol):
     def printed(self) -> str:
         """All of that, once nothing more will come."""
 
-    def turns_left(self) -> int:
+    def turns_left(self, *, budgets: bool = True) -> int:
         """Call before each model call: how many are left. Raises Failure if none is, or if a budget is spent."""
 
     def turn_made(self) -> None: ...

@@ -11,11 +11,11 @@ from zoneinfo import ZoneInfo
 
 from tzlocal import get_localzone_name
 
-from orchestrator.config.backend import COMMAND, EXECUTABLES, REPORTS_COST, Backend
+from orchestrator.config.backend import COMMAND, EXECUTABLES, Backend
 from orchestrator.config.job import Job
 from orchestrator.config.limits import combine
 from orchestrator.config.problems import Problem
-from orchestrator.config.results import NO_BUDGET, BudgetTable
+from orchestrator.config.results import NO_BUDGET, check_prices
 from orchestrator.config.schedule import Schedule, to_millis
 from orchestrator.config.schema import DEFAULT_LANE, MONITOR_QUEUE, QUEUE_NAME, SHELL, FileTable, JobTable
 from orchestrator.config.templates import fill, fill_shell
@@ -42,7 +42,7 @@ def assemble(
     tools = [] if table.command else table.tools
     recipients = [name for route in (table.deliver, table.alert) if route for name in route.to]
     budget, fleet_budget = (NO_BUDGET, NO_BUDGET) if table.command else (table.budget, file.budget)
-    _check_prices(backends, budget, fleet_budget)
+    check_prices(backends, budget, fleet_budget)
     for values in _combinations(table):
         full_name = "/".join([name, *values.values()])
         prompt = table.prompt or ""
@@ -128,17 +128,6 @@ def _check_names(key: str, names: list[str], defined: Collection[str], section: 
             raise Problem(key, f'"{name}" is not defined; {hint}')
         if names.count(name) > 1:
             raise Problem(key, f'"{name}" is listed twice; remove one')
-
-
-def _check_prices(backends: tuple[Backend, ...], *budgets: BudgetTable) -> None:
-    if any(budget.cost_per_run or budget.cost_per_day for budget in budgets):
-        for backend in backends:
-            if backend.price is None and backend.kind not in REPORTS_COST:
-                raise Problem(
-                    "backends",
-                    f"a cost budget cannot hold while {backend.name} has no price; add price = "
-                    f"{{ input = 3.0, output = 15.0 }}, for a million tokens, to [backends.{backend.name}]",
-                )
 
 
 def _backends(table: JobTable, own: JobTable, file: FileTable) -> Iterator[Backend]:

@@ -18,7 +18,7 @@ COMMAND = "command"
 EXECUTABLES = {"claude-cli": "claude", "codex-cli": "codex"}
 ANTHROPIC_URL, ANTHROPIC_KEY = "https://api.anthropic.com", "ANTHROPIC_API_KEY"
 LEAST_THINKING = 1024
-REPORTS_COST = frozenset({"claude-cli"})  # any other kind needs a `price` for a cost budget to hold
+
 
 # For each kind: the keys that it needs, and the others that it takes beside those of every kind.
 _EVERY_KIND = {"kind", "api_key_env", "limits", "price"}

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from orchestrator.config.job import Job
 from orchestrator.config.problems import Problem
+from orchestrator.config.results import check_prices
 from orchestrator.config.schema import DEFAULT_QUEUE, SHELL
 from orchestrator.errors import suggest
 
@@ -28,6 +29,7 @@ def adopt(name: str, jobs: Mapping[str, Job], listed: Mapping[str, Sequence[str]
                 f'"{job.name}" is pinned to the queue {job.queue}, but a child runs on '
                 "its parent's worker; use one queue for both",
             )
+        check_prices(job.backends, *(jobs[ancestor].budget for ancestor in ancestors))
         children: dict[str, Job] = {}
         for wanted in listed.get(job.name, ()):
             for child in _named(wanted, jobs):

@@ -1,9 +1,11 @@
 """What makes a result true, who hears of it, and what it may cost."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from orchestrator.config.backend import COMMAND, Backend
 from orchestrator.config.durations import Duration
 from orchestrator.config.problems import AnyCase, Problem, Table
 from orchestrator.config.values import Argv, Command, Count, EnvName, Headers, Money, Names, Pattern, Text, Url
@@ -69,3 +71,15 @@ class BudgetTable(Table):
 
 
 NO_BUDGET = BudgetTable.model_construct()
+
+
+def check_prices(backends: Iterable[Backend], *budgets: BudgetTable) -> None:
+    """Even a backend that reports its cost needs a price: it reports none for an attempt that is cut short."""
+    if any(budget.cost_per_run or budget.cost_per_day for budget in budgets):
+        for backend in backends:
+            if backend.price is None and backend.kind != COMMAND:
+                raise Problem(
+                    "backends",
+                    f"a cost budget cannot hold while {backend.name} has no price; add price = "
+                    f"{{ input = 3.0, output = 15.0 }}, for a million tokens, to [backends.{backend.name}]",
+                )

@@ -7,7 +7,7 @@ from orchestrator.config.backend import Price
 from orchestrator.config.job import Job
 from orchestrator.core.records import Spend
 
-MOST_TOKENS = 10**12  # a provider's word, and Redis adds it up
+MOST_TOKENS, MOST_COST = 10**9, 10**5  # of one call: a provider's word, which Redis has to add up
 
 
 class Usage(NamedTuple):
@@ -42,14 +42,14 @@ class Allowance(NamedTuple):
 def priced(usage: Usage, price: Price | None) -> Spend:
     """The provider's own figure wins. With neither that nor a price and tokens, the cost is unknown."""
     read, written, cache_read, cache_write = (min(max(count, 0), MOST_TOKENS) for count in usage[:4])
-    if usage.cost is not None and 0 <= usage.cost < MOST_TOKENS:
+    if usage.cost is not None and 0 <= usage.cost < MOST_COST:
         return Spend(read, written, usage.cost)
     if price is None or not (read or written):
         return Spend(read, written, cost_known=False)
     cost = max(read - cache_read - cache_write, 0) * price.input + written * price.output
     for tokens, rate in ((cache_read, price.cache_read), (cache_write, price.cache_write)):
         cost += tokens * (price.input if rate is None else rate)
-    return Spend(read, written, cost / 1e6)
+    return Spend(read, written, min(cost / 1e6, MOST_COST))
 
 
 def allowances(job: Job, run: Spend, today: Today) -> Iterator[Allowance]:

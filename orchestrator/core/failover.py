@@ -11,7 +11,9 @@ from orchestrator.core.reasons import STALLS, Reason
 from orchestrator.core.records import Attempt, State
 
 # Another backend would fare no better.
-FINAL = frozenset({Reason.HARD_DEADLINE, Reason.TURN_LIMIT, Reason.BUDGET, Reason.ONLY_IF_FAILED})
+FINAL = frozenset(
+    {Reason.HARD_DEADLINE, Reason.TURN_LIMIT, Reason.TRANSCRIPT_LIMIT, Reason.BUDGET, Reason.ONLY_IF_FAILED}
+)
 # The same backend may well do better next time. Any other fault goes straight to the next backend.
 PASSING = (STALLS - FINAL) | {
     Reason.WORKER_SHUTDOWN,

@@ -5,6 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
+
+from orchestrator.core.secrets import Redactor
 
 UNKNOWN = (
     "Outcome unknown: the session was interrupted while this call was running. It may have taken effect "
@@ -38,6 +41,13 @@ class Reply(Entry, tag="reply"):
     text: str
     calls: list[ToolCall] = []
     echo: dict[str, Any] = {}
+
+    def redacted(self, redact: Redactor) -> "Reply":
+        calls = [
+            replace(c, name=redact(c.name), arguments=redact(c.arguments), echo=redact.within(c.echo))
+            for c in self.calls
+        ]
+        return replace(self, text=redact(self.text), calls=calls, echo=redact.within(self.echo))
 
 
 class ToolStart(Entry, tag="tool_start"):

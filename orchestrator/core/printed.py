@@ -11,9 +11,9 @@ _UNFINISHED = re.compile(rb"(\r|[\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4][\
 
 
 class Printed:
-    def __init__(self, redactor: Redactor) -> None:
+    def __init__(self, redactor: Redactor, kept: int = KEPT) -> None:
         self._redactor = redactor
-        self._whole = Clip(KEPT)
+        self._whole = Clip(kept)
         self._piece: Clip | None = None
         self._held = b""  # a pipe cuts anywhere: in a secret, in a character, or in a line's end
 

@@ -11,6 +11,7 @@ class Reason(StrEnum):
     SOFT_DEADLINE = auto()
     HARD_DEADLINE = auto()
     TURN_LIMIT = auto()
+    TRANSCRIPT_LIMIT = auto()
     TOOL_LOOP = auto()
     BUDGET = auto()
     # The job's own checks spoke.

@@ -1,16 +1,32 @@
 """Putting names in place of secret values."""
 
+import json
 from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote
 
 
 class Redactor:
     def __init__(self, names: Mapping[str, str]) -> None:
         """`names` gives what is to stand for each secret."""
-        longest_first = sorted(names, key=len, reverse=True)
-        self._pairs = [(secret.encode(errors="surrogateescape"), names[secret].encode()) for secret in longest_first]
+        spellings = {
+            spelt: name
+            for secret, name in names.items()
+            for spelt in (secret, json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace"))
+        }
+        longest_first = sorted(spellings, key=len, reverse=True)
+        self._pairs = [(spelt.encode(errors="surrogateescape"), spellings[spelt].encode()) for spelt in longest_first]
 
     def __call__(self, text: str) -> str:
         return self.in_bytes(text.encode(errors="replace")).decode(errors="replace") if self._pairs else text
+
+    def within(self, value: Any) -> Any:
+        """Each text in something that is shaped like JSON."""
+        if isinstance(value, dict):
+            return {key: self.within(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.within(item) for item in value]
+        return self(value) if isinstance(value, str) else value
 
     def in_bytes(self, data: bytes) -> bytes:
         for secret, name in self._pairs:

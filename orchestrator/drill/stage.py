@@ -54,7 +54,9 @@ class Stage:
         self._start(roles.monitor())
         self._start(roles.beat())
         self._give_up = time.monotonic() + PATIENCE
-        while broken := [finding for finding in health.check(self._broker) if not finding.ok]:
+        while broken := [
+            finding for finding in health.check(self._broker) if not finding.ok and finding.name != "jobs"
+        ]:
             self._keep_patience(f"{broken[0].name}: {broken[0].detail}")
             time.sleep(0.05)
         (file := folder / "jobs.toml").write_bytes(Path(__file__).with_name("jobs.toml").read_bytes())

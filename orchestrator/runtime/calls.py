@@ -13,9 +13,10 @@ from orchestrator.config.durations import show_duration
 from orchestrator.config.job import Job
 from orchestrator.config.schema import SHELL
 from orchestrator.core.journal import ToolCall, ToolEnd, ToolStart
+from orchestrator.core.printed import Printed
 from orchestrator.core.reasons import Failure, Reason
 from orchestrator.core.records import State
-from orchestrator.core.text import Clip, clip
+from orchestrator.core.text import clip
 from orchestrator.errors import suggest
 from orchestrator.tools import toolbox
 from orchestrator.tools.process import CannotStart, Program, describe_exit
@@ -67,7 +68,7 @@ class Calls:
                 await self._servers.close()
 
     async def call(self, call: ToolCall) -> ToolEnd:
-        session, printed = self._session, Clip(TOOL_OUTPUT)
+        session, printed = self._session, Printed(self._session.redact, TOOL_OUTPUT)
         try:
             work = await self._prepare(call, printed)
         except BadCall as error:
@@ -76,7 +77,9 @@ class Calls:
         child = self._job.children.get(call.name)
         limits = session.watch.limits
         # A child has limits of its own, and its progress is its parent's.
-        bound = limits.tools.get(child.name, limits.hard) if child else limits.tool_bound(call.name)
+        names = (call.name, child.name, child.name.partition("/")[0]) if child else ()
+        own = next((limits.tools[name] for name in names if name in limits.tools), limits.hard)
+        bound = own if child else limits.tool_bound(call.name)
         fate = "killed"
         if self._servers and call.name in self._servers:
             bound, fate = self._servers.bound(call.name, limits), self._servers.fate(call.name)
@@ -85,11 +88,11 @@ class Calls:
             async with session.bounded(call.id, call.name, "kill the tool and tell the model", bound):
                 await session.confirm()
                 error_text = await work()
-            said = "\n".join(filter(None, [error_text and f"Error: {error_text}", printed.text()]))
+            said = "\n".join(filter(None, [error_text and f"Error: {error_text}", printed.finish()]))
             end = ToolEnd(call.id, (said.rstrip() if error_text else said) or "(no output)", failed=bool(error_text))
         except TimeoutError:
             said = f"Error: timed out. {call.name} outlasted its bound of {show_duration(bound)} and was {fate}."
-            end = ToolEnd(call.id, f"{said}\n{printed.text()}".rstrip(), failed=True, overran=True)
+            end = ToolEnd(call.id, f"{said}\n{printed.finish()}".rstrip(), failed=True, overran=True)
         except Failure as failure:
             session.stop(failure)
             raise
@@ -97,7 +100,7 @@ class Calls:
         await session.confirm()
         return end
 
-    async def _prepare(self, call: ToolCall, printed: Clip) -> Callable[[], Awaitable[str | None]]:
+    async def _prepare(self, call: ToolCall, printed: Printed) -> Callable[[], Awaitable[str | None]]:
         """The work, which returns what went wrong, if anything did. Raises BadCall."""
         known = [tool.name for tool in await self.describe()]
         if call.name not in known:
@@ -110,23 +113,28 @@ class Calls:
             return partial(self._run_program, program, printed)
         return partial(self._ask_server, call.name, toolbox.parse(call.arguments), printed)
 
-    async def _run_program(self, program: Program, printed: Clip) -> str | None:
+    async def _run_program(self, program: Program, printed: Printed) -> str | None:
         try:
             code = await self._session.processes.run(program, printed.add)
         except CannotStart as error:
             return f"cannot start: {error}"
         return describe_exit(code) if code else None
 
-    async def _ask_server(self, name: str, arguments: dict[str, Any], printed: Clip) -> str | None:
+    async def _ask_server(self, name: str, arguments: dict[str, Any], printed: Printed) -> str | None:
         assert self._servers is not None
         text, failed = await self._servers.call(name, arguments)
         printed.add(text.encode(errors="replace"))
         return "the tool failed" if failed else None
 
-    async def _run_child(self, job: Job, input: str, printed: Clip) -> str | None:
+    async def _run_child(self, job: Job, input: str, printed: Printed) -> str | None:
         async with self._one_child:
-            run = await self._session.ledger.run_child(self._session, job, input)
+            run = await self._session.ledger.run_child(self._session, job, self._session.redact(input))
         printed.add((run.output or "").encode())
-        if run.state is State.SUCCEEDED:
+        if run.reason is Reason.ONLY_IF:
+            printed.add(b"Nothing to do: the job's own check found no work.")
+        if run.state is State.SUCCEEDED or run.reason is Reason.ONLY_IF:
             return None
-        return f"run {run.id} {run.state}: {run.reason}" + (f", {clip(run.detail, 1000)}" if run.detail else "")
+        # Without the run's id, so that calling a failing child again and again is seen as the loop that it is.
+        return f"the job's run ended as {run.state}: {run.reason}" + (
+            f", {clip(run.detail, 1000)}" if run.detail else ""
+        )

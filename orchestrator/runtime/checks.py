@@ -11,15 +11,16 @@ from orchestrator.backends.context import TOOL_OUTPUT
 from orchestrator.config.durations import show_duration
 from orchestrator.config.templates import fill
 from orchestrator.core.journal import Briefing
+from orchestrator.core.printed import Printed
 from orchestrator.core.reasons import Failure, Reason
-from orchestrator.core.text import Clip, one_line
+from orchestrator.core.text import one_line
 from orchestrator.tools.process import CannotStart, Program, describe_exit
 
 if TYPE_CHECKING:
     from orchestrator.runtime.session import Session
 
 PATTERN_TIME = 5.0
-_SHELL_COULD_NOT = (126, 127)
+_SHELL_COULD_NOT = range(126, 160)  # not executable, not found, or killed by a signal
 
 
 async def brief(session: "Session") -> str:
@@ -62,7 +63,7 @@ async def verify(session: "Session", output: str) -> None:
 
 async def _run(session: "Session", key: str, argv: Sequence[str], stdin: str, broken: Reason) -> tuple[int, str, str]:
     """The exit code, the standard output, and words for a failure."""
-    job, stdout, stderr = session.job, Clip(TOOL_OUTPUT), Clip(1000)
+    job, stdout, stderr = session.job, Printed(session.redact, TOOL_OUTPUT), Printed(session.redact, 1000)
     program = Program(argv, job.workdir, session.environment.for_program(job.env), stdin.encode())
     try:
         async with session.bounded(key, key, "end the run"):
@@ -73,5 +74,5 @@ async def _run(session: "Session", key: str, argv: Sequence[str], stdin: str, br
         raise Failure(
             broken, f"{key} outlasted its bound of {show_duration(session.watch.limits.tool_bound(key))}"
         ) from None
-    said = one_line(session.redact(stderr.text() or stdout.text()), 300)
-    return code, session.redact(stdout.text()).rstrip("\n"), describe_exit(code) + (f": {said}" if said else "")
+    said = one_line(stderr.finish() or stdout.finish(), 300)
+    return code, stdout.finish().rstrip("\n"), describe_exit(code) + (f": {said}" if said else "")

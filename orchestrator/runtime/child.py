@@ -41,6 +41,9 @@ class ChildRun(Driver):
             self._reporter.on_child(claim, True)
         return decision
 
+    async def withdrawn(self) -> bool:
+        return (await self._reporter.persist(partial(runs.get, self._worker.store, self._id))).ended
+
     async def result(self) -> Run:
         def read() -> Run:
             runs.cancel(self._worker.store, self._id)  # it has ended, unless it was given up between attempts

@@ -33,6 +33,10 @@ class Driver(ABC):
     async def supervise(self, session: Session) -> Outcome:
         return await session.run()
 
+    async def withdrawn(self) -> bool:
+        """Whether someone else has ended the run."""
+        return False
+
     def cancel(self) -> None:
         self._cancelled.set()
         if self.session:
@@ -50,11 +54,17 @@ class Driver(ABC):
             decision = await self.conclude(claim, outcome)
             if not (decision and decision.backend):
                 break
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._cancelled.wait(), decision.delay)
+            await self._wait(decision.delay)
             if self._cancelled.is_set():
                 break
         return await self.result()
+
+    async def _wait(self, seconds: float) -> None:
+        clock = asyncio.get_running_loop().time
+        until = clock() + seconds
+        while clock() < until and not self._cancelled.is_set() and not await self.withdrawn():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._cancelled.wait(), min(until - clock(), 1))
 
     async def complete_for_parent(self) -> Run:
         """If the parent is stopped, the child's processes end before it goes on. Its record may follow later."""

@@ -2,9 +2,12 @@
 
 import asyncio
 import logging
+import os
 import resource
+import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
@@ -69,6 +72,7 @@ class Engine:
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
         self._thread.start()
         self._lease_keeper.start()
+        threading.Thread(target=self._end_if_wedged, name="headway-wedge", daemon=True).start()
 
     def claim(self, run: str, attempt: int) -> Claim | None:
         """None if the message is stale, or if this worker is in no state to work. The monitor sends it again."""
@@ -138,6 +142,17 @@ class Engine:
             self._closed.wait(pause)
         with suppress(HeadwayError):
             self._worker.leave()
+
+    def _end_if_wedged(self) -> None:
+        """Nothing can free a wedged loop, but a supervisor can start a new worker. Guards end the programs."""
+        misses = 0  # counted, not timed, so that a pause of the whole process is one at most
+        while not self._closed.wait(1):
+            misses = 0 if self.responds() else misses + 1
+            if misses >= max(2, 3 * self._settings.lease / WEDGED_AFTER) and not self._closed.is_set():
+                frame = sys._current_frames().get(self._thread.ident or 0)
+                where = "".join(traceback.format_stack(frame, limit=4))
+                log.event("loop_wedged", logging.ERROR, detail=where, action="exit, to be started again")
+                os._exit(os.EX_SOFTWARE)
 
     # On the loop
 

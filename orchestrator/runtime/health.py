@@ -8,7 +8,7 @@ from orchestrator.config.durations import show_duration
 from orchestrator.config.schema import DEFAULT_QUEUE, MONITOR_QUEUE
 from orchestrator.errors import HeadwayError
 from orchestrator.runtime.broker import Broker
-from orchestrator.store import overview, pings
+from orchestrator.store import jobs, overview, pings
 from orchestrator.store.overview import Overview
 
 TIMEOUT = 5.0
@@ -55,6 +55,8 @@ def _prove(broker: Broker, timeout: float) -> list[Finding]:
         findings.append(Finding("monitor", False, f"has not swept {since(fleet.age(fleet.sweep_at))}; see its log"))
     else:
         findings.append(Finding("monitor", True, "took a task"))
+    if not jobs.applied(store):
+        findings.append(Finding("jobs", False, "none are loaded: Redis is new or has lost its data; `headway apply`"))
     for queue in queues:
         detail = _why_silent(queue, fleet, timeout) if queue in unproven else "a worker took a task"
         findings.append(Finding(f"queue {queue}", queue not in unproven, detail))

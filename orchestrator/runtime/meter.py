@@ -52,8 +52,8 @@ class Meter:
         if self._parent:
             yield from self._parent._allowances()
 
-    def turns_left(self) -> int:
-        for allowance in self._allowances():
+    def turns_left(self, *, budgets: bool = True) -> int:
+        for allowance in self._allowances() if budgets else ():
             if allowance.used >= allowance.limit:
                 raise Failure(Reason.BUDGET, str(allowance))
             if self._unreported_usage:

@@ -10,7 +10,7 @@ from orchestrator.runtime import log
 from orchestrator.runtime.outcome import Outcome, conclude
 from orchestrator.store import attempts, runs
 from orchestrator.store.attempts import Claim, Overdue
-from orchestrator.store.client import Store
+from orchestrator.store.client import Store, Unavailable
 
 
 def sweep(store: Store, lease: float) -> list[Claim]:
@@ -18,7 +18,17 @@ def sweep(store: Store, lease: float) -> list[Claim]:
     overdue, unreadable = attempts.sweep(store)
     for run in unreadable:
         log.event("unreadable_run", logging.ERROR, run=run)
-    return [found.claim for found in overdue if conclude(store, found.claim, _outcome(store, found, lease))]
+    ended = []
+    for found in overdue:
+        try:
+            if conclude(store, found.claim, _outcome(store, found, lease)):
+                ended.append(found.claim)
+        except Unavailable:
+            raise
+        except Exception:  # one bad record must neither stop the sweep nor hold its slots for ever
+            log.event("unreadable_run", logging.ERROR, trace=True, run=found.claim.run.id)
+            attempts.abandon(store, found.claim.run.id)
+    return ended
 
 
 def _outcome(store: Store, found: Overdue, lease: float) -> Outcome:

@@ -75,6 +75,7 @@ class Reporter:
             await asyncio.sleep(ROUND)
 
     async def run(self) -> None:
+        epoch = ""
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(ROUND):
@@ -83,6 +84,8 @@ class Reporter:
             if self.sessions:
                 with suppress(HeadwayError):  # the lease keeper logs an outage
                     await self._send([session for session in self.sessions.values() if self._has_news(session)])
+            if epoch != (epoch := self.worker.epoch):
+                self._told.clear()
 
     def _has_news(self, session: Session) -> bool:
         told = self._told.get(session.claim.session)

@@ -59,7 +59,7 @@ def worker(name: str | None = None, queues: str = DEFAULT_QUEUE, concurrency: in
 
 
 def monitor(name: str | None = None) -> Role:
-    return _consumer("monitor", name, MONITOR_QUEUE, 24)
+    return _consumer("monitor", name, MONITOR_QUEUE, 4)
 
 
 def beat() -> Role:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import aiohttp
+import msgspec
 from msgspec.structs import replace
 
 from orchestrator import backends
@@ -33,6 +34,7 @@ from orchestrator.tools.process import CannotStart, Guards, Processes
 from orchestrator.tools.toolbox import Description
 
 LONGEST_ANSWER = 2**20
+LONGEST_TRANSCRIPT = 32 * 2**20
 CATCH_UP = 0.1
 GUARD_SLACK = 2.0  # a guard acts on a deadline only if the worker has not by then
 
@@ -81,6 +83,7 @@ class Session:
         self.changes = 0  # how often the deadline has moved for another cause than progress
         self._printed = Printed(self.redact)
         self._pieces = 0
+        self._transcript = len(msgspec.json.encode(claim.journal))
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.Handle | None = None
         self._scope: asyncio.Timeout | None = None
@@ -249,8 +252,11 @@ class Session:
         if isinstance(entry, ToolEnd):
             entry.output = self.redact(entry.output)
         elif isinstance(entry, Reply):
-            entry.text = self.redact(entry.text)
+            entry = entry.redacted(self.redact)  # a copy: the calls are yet to run, as they were written
         self.claim.journal.append(entry)
+        self._transcript += len(msgspec.json.encode(entry))
+        if self._transcript > LONGEST_TRANSCRIPT:
+            self.stop(Failure(Reason.TRANSCRIPT_LIMIT, f"the transcript grew past {LONGEST_TRANSCRIPT // 2**20} MiB"))
         if isinstance(entry, ToolStart | ToolEnd):
             self._used_tools = True
             self.ledger.hurry()
@@ -271,8 +277,8 @@ class Session:
         if self._stopped:
             raise self._stopped[0]
 
-    def turns_left(self) -> int:
-        return self.meter.turns_left()
+    def turns_left(self, *, budgets: bool = True) -> int:
+        return self.meter.turns_left(budgets=budgets)
 
     def turn_made(self) -> None:
         self.meter.turns += 1

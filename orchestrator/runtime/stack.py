@@ -2,6 +2,7 @@
 
 import fcntl
 import logging
+import shutil
 import signal
 import socket
 import subprocess
@@ -41,6 +42,7 @@ class Stack:
         self._redis: Child | None = None
         self._children: list[Child] = []
         self._unapplied: Fleet | None = None
+        self._live: Fleet | None = None
         self._stopping = False
 
     def run(self, ready: Callable[[], None]) -> None:
@@ -97,12 +99,19 @@ class Stack:
                 if self._redis is None:
                     raise
                 if self._redis.process.poll() is not None:
-                    its_log = self._settings.home / "redis" / "redis.log"
-                    raise HeadwayError(f"redis-server ended as it started; see {its_log}") from None
+                    raise HeadwayError(f"redis-server ended as it started: {self._why_redis_ended()}") from None
                 time.sleep(0.02)  # it is not listening yet, or is reading its data
+
+    def _why_redis_ended(self) -> str:
+        """On a full disk it stops rather than forget a write, and cannot even log that."""
+        data = self._settings.home / "redis"
+        if shutil.disk_usage(data).free < 2**20:
+            return f"the disk that holds {data} is full; free some space, and it starts again"
+        return f"see {data / 'redis.log'}"
 
     def _apply(self, fleet: Fleet) -> None:
         changes = jobs.apply(self._store, fleet)
+        self._live = fleet
         counts: dict[str, Any] = {kind: len(getattr(changes, kind)) for kind in ("added", "changed", "removed")}
         log.event("applied", file=self._settings.config, jobs=len(fleet.jobs), **counts)
 
@@ -114,7 +123,8 @@ class Stack:
         give_up = time.monotonic() + patience
         while not self._stopping and not until() and time.monotonic() < give_up:
             for child in filter(None, [self._redis, *self._children]):
-                child.revive()
+                if child.revive() and child is self._redis:
+                    log.event("redis_ended", logging.ERROR, detail=self._why_redis_ended())
             self._follow_file()
             time.sleep(ROUND if patience == inf else ROUND / 4)
 
@@ -142,6 +152,9 @@ class Stack:
         try:
             if self._file.changed():
                 self._unapplied = self._file.load()
+            elif self._live and not self._unapplied and not jobs.applied(self._store):
+                log.event("store_empty", logging.ERROR, detail="Redis has lost its data", action="apply the jobs again")
+                self._unapplied = self._live
             if self._unapplied:
                 self._apply(self._unapplied)
         except Unavailable:

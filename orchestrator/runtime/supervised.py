@@ -47,18 +47,21 @@ class Child:
         )
         log.event("started", child=self.role.name, pid=self.process.pid)
 
-    def revive(self) -> None:
+    def revive(self) -> bool:
+        """Returns whether it was found ended just now."""
         if (code := self.process.poll()) is None:
-            return
+            return False
         now = time.monotonic()
         if self._restart_at is None:
             steady = now - self._started > STEADY_AFTER
             self._pause = FIRST_PAUSE if steady else min(self._pause * 2, LONGEST_PAUSE)
             self._restart_at = now + self._pause
             log.event("exited", logging.WARNING, child=self.role.name, code=code, action="restart")
-        elif now >= self._restart_at:
+            return True
+        if now >= self._restart_at:
             self._restart_at = None
             self._start()
+        return False
 
     def ask_to_end(self) -> None:
         self.process.terminate()

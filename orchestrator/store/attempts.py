@@ -60,6 +60,7 @@ class Worker:
         self.store = store
         self.name = f"{node}#{new_id()[:6]}"  # a restarted worker must not inherit its predecessor's lease
         self.lease = lease
+        self.epoch = ""  # changes when stored deadlines can no longer be trusted
         self._about = {"node": node, "lease": lease, "concurrency": concurrency}
 
     def renew(self, queues: Sequence[str]) -> None:
@@ -100,7 +101,7 @@ class Worker:
             new | _charge(report.pulse) | {"report": _json(report), "due_in": millis(report.due_in)}
             for new, (_, report) in zip(news, reports, strict=True)
         ]
-        halts, days = self.store.call("report", worker=self.name, reports=written)
+        halts, days, self.epoch = self.store.call("report", worker=self.name, reports=written)
         for new, today, (claim, report) in zip(news, days, reports, strict=True):
             claim.stored = max(claim.stored, new["journal_from"] + len(new["journal"]))
             claim.today = (_today(today), report.pulse) if today else claim.today
@@ -155,9 +156,13 @@ def sweep(store: Store) -> tuple[list[Overdue], list[str]]:
             claim = _claim(fields, now, [])
             overdue.append(Overdue(claim, verdict == "lost", last_report(fields), (now - lease_end) / 1000))
         except (ValueError, KeyError):
-            store.call("abandon", id=fields["id"])
+            abandon(store, fields["id"])
             unreadable.append(fields["id"])
     return overdue, unreadable
+
+
+def abandon(store: Store, run: str) -> None:
+    store.call("abandon", id=run)
 
 
 def _claim(fields: dict[str, str], now: int, journal: list[AnyEntry]) -> Claim:

@@ -1,5 +1,6 @@
 """The connection to Redis, and the calling of scripts."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -17,6 +18,7 @@ from orchestrator.errors import HeadwayError
 BROKER_PREFIX = "headway:celery:"
 WAKE_CHANNEL = "headway:wake"
 SOCKET_TIMEOUT = 5.0
+_PASSING = re.compile(r"OutOfMemory|OOM|ReadOnly|READONLY|MISCONF|BUSY|MasterDown|NOREPLICAS|NoScript|TryAgain")
 _LIBRARY = ("base", "lanes", "presence", "spending", "notices", "runs")
 
 
@@ -103,6 +105,8 @@ class Store:
                     f"Redis at {self.where} holds data of a newer Headway (store format "
                     f"{str(error).split()[-1]}); upgrade Headway here"
                 ) from None
+            if isinstance(error, redis.ResponseError) and not _PASSING.search(f"{type(error).__name__} {error}"):
+                raise HeadwayError(f"Redis at {self.where} refused a call: {error}") from error
             if self._remedy and isinstance(error.__context__, FileNotFoundError | ConnectionRefusedError):
                 raise NotUp(self._remedy) from error
             raise Unavailable(f"cannot use Redis at {self.where}: {error}") from error

@@ -76,6 +76,12 @@ def _live_schedule(job: Job | None) -> Schedule | None:
     return job.schedule if job and job.enabled else None
 
 
+def applied(store: Store) -> bool:
+    """False for a Redis that is new, or has lost its data."""
+    with store.reaching():
+        return bool(store.client.exists("headway:revision"))
+
+
 def names(store: Store) -> list[str]:
     with store.reaching():
         return sorted(cast("list[str]", store.client.hkeys("headway:jobs")))

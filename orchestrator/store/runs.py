@@ -9,7 +9,7 @@ from orchestrator.config.schedule import from_millis
 from orchestrator.core.journal import AnyEntry
 from orchestrator.core.records import Attempt, Delivery, Pulse, Report, Run, new_id, session_id
 from orchestrator.errors import BadInput
-from orchestrator.store.client import Store, pairs
+from orchestrator.store.client import Store, millis, pairs
 
 WAITING_FOR = {"behind": "previous run", "waiting": "lane", "ready": "worker", "delayed": "retry"}
 _TIMES = ("due_at", "started_at", "ended_at", "last_due_at")
@@ -22,6 +22,10 @@ def start(store: Store, job: str) -> Run | None:
     """None if there is no such job."""
     run = new_id()
     return get(store, run) if store.call("start", job=job, id=run) else None
+
+
+def expire(store: Store, keep_runs: int, keep_for: float) -> None:
+    store.call("expire", keep_runs=keep_runs, keep_for=millis(keep_for))
 
 
 def cancel(store: Store, run: str) -> None:

@@ -1,10 +1,11 @@
 """What a program gets to see of the worker's environment."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from os.path import expanduser
 from pathlib import Path
+from urllib.parse import unquote
 
 from orchestrator.config import templates
 from orchestrator.config.job import Job
@@ -51,14 +52,23 @@ class Environment:
         keys = [f"${{{backend.api_key_env}}}" for backend in job.backends if backend.api_key_env]
         return self.redacting([*keys, *job.texts_with_variables()])
 
-    def redacting(self, texts: Iterable[str]) -> Redactor:
+    def redacting(self, texts: Sequence[str]) -> Redactor:
         names = {name for text in texts for name in templates.VARIABLE.findall(text)}
         secrets = {
             secret: f"${{{name}}}"
             for name in sorted((names | self._secret_names) - self.inherited.keys())
             if (value := self.variables.get(name, "").strip())
-            for secret in (value, *_URL_PASSWORD.findall(value))
+            for secret in (
+                value,
+                *(spelt for found in _URL_PASSWORD.findall(value) for spelt in (found, unquote(found))),
+            )
             if len(secret) >= _SHORTEST_SECRET
+        }
+        secrets |= {
+            found: "${PASSWORD}"
+            for text in texts
+            for found in _URL_PASSWORD.findall(text)
+            if "${" not in found and len(found) >= _SHORTEST_SECRET
         }
         return Redactor(secrets)
 

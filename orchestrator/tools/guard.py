@@ -28,6 +28,7 @@ from contextlib import suppress
 import psutil
 
 TERM_GRACE = 3.0
+_PAUSED = 1.0
 _PR_SET_CHILD_SUBREAPER = 36
 _libc = ctypes.CDLL(None)
 
@@ -97,6 +98,8 @@ def _watch(control: socket.socket, waiter: _Waiter, pid: int, seconds: float, un
             if not (data := control.recv(4096)):
                 return {}
             unread += data
+        elif time.monotonic() > deadline + _PAUSED:  # the whole machine stood still, and the worker with it
+            deadline = time.monotonic() + TERM_GRACE
         elif time.monotonic() >= deadline:
             return {"expired": True}
 

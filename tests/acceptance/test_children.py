@@ -1,7 +1,7 @@
 """Jobs that call other jobs."""
 
 from tests.support.deployment import story
-from tests.support.provider import DONE, calls, chunk, keepalives, says, steadily, used
+from tests.support.provider import DONE, Status, calls, chunk, keepalives, says, steadily, used
 from tests.support.waiting import alive, pids, until
 
 PARENT = '[jobs.parent]\nprompt = "Delegate."\nbackends = ["boss"]\ntools = ["child"]\n'
@@ -122,3 +122,21 @@ def test_what_a_child_spends_counts_toward_its_parent_s_day_and_once_toward_the_
     details = [site.run(job).detail for job in ("parent", "parent", "child")]
 
     assert details == [None, "the job's tokens_per_day is 126, and 126 are spent", None]
+
+
+def test_a_child_that_is_cancelled_while_it_waits_to_retry_frees_its_parent(site, provider):
+    child = '[jobs.child]\nprompt = "x"\nbackends = ["m"]\n'
+    site.apply(boss(provider) + provider.model("m", Status(429, {}, {"Retry-After": "600"})) + child + PARENT)
+    run = site.begin("parent")
+
+    site.cli("cancel", site.when(site.first_run("child"), lambda found: found.waiting_for == "retry").id)
+
+    assert site.ended(run).state == "succeeded"
+
+
+def test_calling_a_failing_child_again_and_again_is_a_loop(site, provider):
+    site.apply(
+        provider.model("boss", calls("child")) + '[jobs.child]\ncommand = "false"\n' + PARENT + "limits.repeats = 3"
+    )
+
+    assert (site.run("parent").reason, len(site.history("child"))) == ("tool_loop", 3)

@@ -124,3 +124,42 @@ def test_a_message_that_is_refused_for_itself_holds_up_no_other(site, webhook):
 
     assert (refused.state, refused.tries) == ("failed", 1)
     assert settled(site, site.run("j").id).deliveries[0].state == "delivered"
+
+
+def test_slots_behind_a_run_that_no_worker_is_left_to_finish_are_missed_and_reported(deploy, provider, webhook):
+    site = deploy(HEADWAY_LEASE="2s", HEADWAY_MONITOR_INTERVAL="200ms")
+    doomed, _, _ = site.start_all("worker", "monitor", "beat")
+    job = '[jobs.j]\nevery = "500ms"\nprompt = "x"\nbackends = ["m"]\nalert = "ops"'
+    site.apply(provider.model("m", [3600]) + webhook.table + job)
+    provider.asked("m")
+
+    doomed.crash()
+
+    assert (webhook.events(1), webhook.accepted[0]["reason"]) == (["missed"], "no_worker")
+
+
+def test_an_alert_that_never_arrived_does_not_silence_the_next(site, webhook):
+    webhook.status = 400
+    site.apply(webhook.table + FLAKY + 'alert = "ops"')
+    settled(site, site.run("j").id)
+
+    webhook.status = 200
+    site.run("j")
+
+    assert webhook.events(1) == ["failure"]
+
+
+def test_a_quiet_only_if_mends_its_own_failure_but_not_that_of_the_work(site, webhook, tmp_path):
+    site.apply(webhook.table + FLAKY + 'only_if = "exit $(cat code)"\nalert = "ops"')
+    events = []
+    for code in (127, 1, 0, 1):
+        (tmp_path / "code").write_text(str(code))
+        events.append([sent.event for sent in site.run("j").deliveries])
+
+    assert events == [["failure"], ["recovery"], ["failure"], []]
+
+
+def test_a_job_that_is_always_replaced_before_it_ends_is_reported(site, webhook):
+    site.apply(webhook.table + '[jobs.j]\nevery = "700ms"\noverlap = "replace"\ncommand = "sleep 600"\nalert = "ops"')
+
+    assert (webhook.events(1), webhook.accepted[0]["reason"]) == (["failure"], "overlap")

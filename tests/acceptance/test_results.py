@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from tests.support.deployment import story
-from tests.support.provider import Status, calls, says, used
+from tests.support.provider import Status, calls, chunk, event, says, used
 from tests.support.waiting import lines
 
 PRICE = "price = { input = 2, output = 10 }\n"
@@ -36,7 +36,7 @@ def test_only_if_decides_whether_the_agent_wakes_and_is_asked_once_a_run(site, p
     assert len(lines(tmp_path / "asked")) == 3
 
 
-@pytest.mark.parametrize("gate", ['"no-such-program"', '["no-such-program"]', '"sleep 600"'])
+@pytest.mark.parametrize("gate", ['"no-such-program"', '["no-such-program"]', '"sleep 600"', '"exit 137"'])
 def test_an_only_if_that_cannot_answer_is_a_failure_and_not_a_skip(site, provider, gate):
     site.apply(provider.model("m", says("seen")) + agent(f"only_if = {gate}", "limits.tools.only_if = 1"))
 
@@ -118,3 +118,12 @@ def test_a_budget_is_not_waived_for_a_backend_that_reports_no_usage(site, provid
     site.apply(provider.model("m", calls("shell", command="true")) + agent("budget.tokens_per_run = 1000"))
 
     assert "reports no usage" in site.run("j").detail
+
+
+def test_absurd_figures_from_a_provider_do_not_wedge_the_run(site, provider):
+    absurd = event({"choices": [], "usage": {"prompt_tokens": 10**18, "completion_tokens": 1, "cost": 2e11}})
+    site.apply(provider.model("m", [chunk("stop", content="done"), absurd]) + agent())
+
+    run = site.run("j")
+
+    assert (run.state, run.cost) == ("succeeded", None)

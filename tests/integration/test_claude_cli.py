@@ -17,8 +17,9 @@ from tests.support.waiting import until
 @pytest.fixture
 def local(tmp_path):
     def prepare(*steps, more=""):
+        price = "price = { input = 1, output = 1 }\n"
         job = f'[jobs.j]\nprompt = "Check."\nbackends = ["claude"]\nretries = 0\n{more}'
-        (tmp_path / "f.toml").write_text(claude.backend(tmp_path, *steps) + job)
+        (tmp_path / "f.toml").write_text(claude.backend(tmp_path, *steps) + price * ("cost_per" in more) + job)
         return load_fleet(tmp_path / "f.toml").jobs["j"]
 
     return prepare

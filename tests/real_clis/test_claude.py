@@ -25,7 +25,9 @@ def test_a_sub_agent_s_calls_and_tokens_are_counted(claude):
 
 
 def test_it_stops_itself_at_the_cost_budget(claude, mock):
-    run = claude.play(claude.shell("true"), job='tools = ["shell"]\nbudget.cost_per_run = 0.00001').run
+    job = 'tools = ["shell"]\nbudget.cost_per_run = 0.00001\n[backends.cli.price]\ninput = 0\noutput = 0'
+
+    run = claude.play(claude.shell("true"), job=job).run
 
     assert (run.reason, len(mock.requests)) == ("budget", 1)
     assert "cost_per_run" in run.detail

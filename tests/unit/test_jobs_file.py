@@ -59,6 +59,11 @@ def load(tmp_path):
         (API + AGENT + 'tools = ["k"]\n' + AGENT.replace(".j]", ".k]") + 'tools = ["j"]', "a circle, j -> k -> j"),
         (API + AGENT + 'tools = ["k"]\n[jobs.k]\ncommand = "true"\nqueue = "gpu"', "use one queue for both"),
         (API + AGENT + "budget.cost_per_day = 1", "a cost budget cannot hold while api has no price"),
+        (
+            f'{API}price = {{ input = 1, output = 1 }}\n{AGENT}tools = ["k"]\nbudget.cost_per_run = 1\n'
+            '[jobs.k]\nprompt = "p"\nbackends = "cli"\n[backends.cli]\nkind = "claude-cli"',
+            "while cli has no price",
+        ),
         (COMMAND + 'alert = "ops"', 'jobs.j.alert: "ops" is not defined; add [notify.ops]'),
         (COMMAND + 'expect = "("', "jobs.j.expect.pattern: is not a regular expression"),
         ('[notify.n]\nwebhook = "https://example.com"\napprise = "x://"', "cannot be set together with webhook"),

@@ -4,7 +4,8 @@ if not run or tonumber(run.attempt) ~= args.attempt then
   return nil
 end
 if not held_by(run.id, args.token) then
-  if run.phase ~= 'ready' or not (run.parent or args.queues[run.queue]) then
+  local ready = run.phase == 'ready' or (run.parent and run.phase == 'delayed')
+  if not (ready and (run.parent or args.queues[run.queue])) then
     return nil
   end
   renew(args.worker, args.lease, run.parent and {} or { run.queue })

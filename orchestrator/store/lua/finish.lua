@@ -34,7 +34,7 @@ save(run, { attempts = args.attempts })
 if args.state ~= 'running' then
   save(run, { output = args.output, detail = args.detail })
   close(run, args.state, args.state == 'cancelled' and run.cancel or args.reason)
-  if args.state == 'succeeded' and args.remember and not args.quiet then
+  if args.state == 'succeeded' and args.remember and not args.quiet and not run.parent then
     call('HSET', key('previous'), run.job, args.output)
   end
   if args.state == 'succeeded' and not run.parent then
@@ -44,11 +44,11 @@ if args.state ~= 'running' then
 else
   -- The run keeps its lane slots: a fallback does not queue a second time.
   save(run, { attempt = run.attempt + 1, backend = args.backend, phase = 'delayed' })
-  if args.delay > 0 and not run.parent then
+  if args.delay == 0 then
+    make_ready(run)
+  elseif not run.parent then -- a parent's worker times its child's delay itself
     call('ZADD', key('delayed'), now + args.delay, run.id)
     wake_beat()
-  else
-    make_ready(run)
   end
 end
 return 'recorded'

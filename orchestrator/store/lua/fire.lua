@@ -30,8 +30,8 @@ local function fire(slot)
     record_gap(slot.gap_id, slot.job, slot.gap)
   end
   if slot.run and not moved then
-    call('HDEL', key('gap'), slot.job)
     if backlog >= LONGEST_BACKLOG then
+      call('HDEL', key('gap'), slot.job)
       skip(slot.id, slot.job, 'schedule', slot.run, backlog .. ' earlier runs had not ended')
     else
       open(slot.id, spec, 'schedule', slot.run)

@@ -15,4 +15,4 @@ for index, report in ipairs(args.reports) do
   end
   days[index] = run and spent_today(run.job) or false
 end
-return { halts, days }
+return { halts, days, call('GET', key('amnesty')) or '' }

@@ -11,7 +11,7 @@ for _, id in ipairs(until_now(key('delayed'), BATCH)) do
 end
 
 -- Notices go to the job's own workers, whose environment it names, or else to the monitor: it may be
--- those very workers that the notice is about. Few are out at once, so that they cannot crowd out a sweep.
+-- those very workers that the notice is about. Few are out at once, as each takes a thread.
 local MOST_NOTICES_OUT, NOTICE_PICKUP = 16, 5000
 local notices = {}
 local function send_notice(id, ignored)

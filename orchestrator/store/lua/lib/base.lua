@@ -30,9 +30,14 @@ local function number_in(hash, field)
   return tonumber(call('HGET', hash, field) or nil)
 end
 
+-- Redis would get a large number in exponent form, and refuse it halfway through a script.
+local function whole(number)
+  return string.format('%.0f', number)
+end
+
 -- Adds to one of the fleet's counters. No name or label holds a tab.
 local function count(amount, ...)
-  call('HINCRBY', key('counters'), table.concat({ ... }, '\t'), amount)
+  call('HINCRBY', key('counters'), table.concat({ ... }, '\t'), whole(amount))
 end
 
 -- A run is a hash. Its large fields (spec, output, attempts) are read only where they are needed.

@@ -27,6 +27,8 @@ local function settle_notice(notice, state, error)
   end
   if state == 'failed' and notice.event == 'result' then
     call('HDEL', key('delivered'), notice.job) -- so that the same output counts as news again
+  elseif state == 'failed' and notice.event ~= 'recovery' then
+    call('HDEL', key('streak', notice.job), 'told:' .. notice.to)
   end
 end
 
@@ -72,24 +74,32 @@ local function deliver(run, output, quiet)
 end
 
 -- One alert when a job has failed often enough in a row, reminders while it goes on failing, and one
--- notice when it succeeds again. A missed slot counts as a failure.
-local function raise_alerts(job, run, state, slots)
-  local config = notice_config(job)
+-- notice when it works again. A missed slot is a failure, and so is a run that never ends before it is replaced.
+local function raise_alerts(job, run, state, reason, slots)
+  local config, streak = notice_config(job), key('streak', job)
   local alert = config.alert
-  if state == 'succeeded' then
-    local failures = number_in(key('streak'), job)
-    if failures then
-      call('HDEL', key('streak'), job)
-      if call('HDEL', key('alerted'), job) == 1 and alert and alert.recovery then
-        notify(job, run, config, alert.to, 'recovery', failures)
+  -- An only_if that answers proves the schedule and itself, but says nothing of work that has failed.
+  if state == 'succeeded' or (reason == 'only_if' and call('HEXISTS', streak, 'in work') == 0) then
+    local failures = number_in(streak, 'failures')
+    for _, to in ipairs(failures and alert and alert.recovery and alert.to or {}) do
+      if call('HEXISTS', streak, 'told:' .. to) == 1 then
+        notify(job, run, config, { to }, 'recovery', failures)
       end
     end
-  elseif alert and (state == 'failed' or (state == 'missed' and alert.missed)) then
-    local failures = call('HINCRBY', key('streak'), job, slots)
-    local alerted = number_in(key('alerted'), job)
-    if failures >= alert.after and (not alerted or now - alerted >= alert.remind * 1000) then
-      call('HSET', key('alerted'), job, now)
-      notify(job, run, config, alert.to, alerted and 'reminder' or state == 'missed' and 'missed' or 'failure', failures)
+    if failures then
+      call('DEL', streak)
+    end
+  elseif alert and (state == 'failed' or (state == 'missed' and alert.missed) or reason == 'overlap') then
+    local failures = call('HINCRBY', streak, 'failures', slots)
+    if state ~= 'missed' and reason ~= 'only_if_failed' then
+      call('HSET', streak, 'in work', 1)
+    end
+    for _, to in ipairs(failures >= alert.after and alert.to or {}) do
+      local told = number_in(streak, 'told:' .. to)
+      if not told or now - told >= alert.remind * 1000 then
+        call('HSET', streak, 'told:' .. to, now)
+        notify(job, run, config, { to }, told and 'reminder' or state == 'missed' and 'missed' or 'failure', failures)
+      end
     end
   end
 end

@@ -5,12 +5,14 @@ local OUTAGE_AFTER = 1500 -- beat ticks at least twice a second
 local LONGEST_AMNESTY = 10000
 local GRACE = 2000 -- a worker reports four times a second, and gets this long to act on a deadline itself
 
--- If nobody has been heard from, Redis was away. Workers then get as long again to report, before any is judged.
+-- If nobody has been heard from, Redis was away, or its clock stepped. Workers then get as long again to
+-- report before any is judged. They see that `amnesty` has changed, and report on every attempt.
 local function note_presence()
-  local away = now - (tonumber(call('GETSET', key('seen'), now) or nil) or now)
-  if away > OUTAGE_AFTER then
-    local granted = tonumber(call('GET', key('amnesty')) or 0)
-    call('SET', key('amnesty'), math.max(granted, now + math.min(away + 1000, LONGEST_AMNESTY)))
+  local seen = tonumber(call('GETSET', key('seen'), now) or nil)
+  if not seen or math.abs(now - seen) > OUTAGE_AFTER then
+    local granted = math.min(tonumber(call('GET', key('amnesty')) or 0), now + LONGEST_AMNESTY)
+    local earned = seen and now + math.min(math.abs(now - seen) + 1000, LONGEST_AMNESTY) or now
+    call('SET', key('amnesty'), math.max(granted + 1, earned))
   end
 end
 

@@ -10,16 +10,25 @@ local function put_on_record(run)
   call('ZADD', key('ids'), 0, run.id)
 end
 
--- Ended records leave in the order of their ending. Skips and misses are counted apart, so that they
--- cannot push out the very run that caused them.
+local function kept_list(job, state)
+  return key((state == 'skipped' or state == 'missed') and 'kept-slots' or 'kept-runs', job)
+end
+
+local function forget(id, job)
+  call('DEL', key('run', id), key('journal', id))
+  for _, index in ipairs({ key('runs'), key('runs', job), key('ids'), key('ended') }) do
+    call('ZREM', index, id)
+  end
+end
+
+-- Ended records leave in the order of their ending, job by job. Skips and misses are counted apart, so
+-- that they cannot push out the very run that caused them.
 local function retire(run)
-  local kept = key((run.state == 'skipped' or run.state == 'missed') and 'kept-slots' or 'kept-runs', run.job)
-  if call('RPUSH', kept, run.id) > KEPT_PER_JOB then
-    local id = call('LPOP', kept)
-    call('DEL', key('run', id), key('journal', id))
-    call('ZREM', key('runs'), id)
-    call('ZREM', key('runs', run.job), id)
-    call('ZREM', key('ids'), id)
+  local kept = kept_list(run.job, run.state)
+  call('ZADD', key('ended'), now, run.id)
+  local surplus = call('RPUSH', kept, run.id) - tonumber(call('GET', key('keep')) or KEPT_PER_JOB)
+  for _ = 1, math.min(surplus, 10) do
+    forget(call('LPOP', kept), run.job)
   end
 end
 
@@ -54,7 +63,7 @@ local function close(run, state, reason)
   call('EXPIRE', key('printed', run.id), 60) -- the run has its output now; a follower gets time to catch up
   tally(run.job, run.id, state, reason, 1)
   if not run.parent then
-    raise_alerts(run.job, run.id, state, 1)
+    raise_alerts(run.job, run.id, state, reason, 1)
   end
   retire(run)
 end
@@ -107,7 +116,7 @@ local function record_gap(id, job, gap)
     call('HSET', key('gap'), job, id)
   end
   tally(job, id, state, gap.reason, gap.slots)
-  raise_alerts(job, id, state, gap.slots)
+  raise_alerts(job, id, state, gap.reason, gap.slots)
 end
 
 local function skip(id, job, trigger, due_at, detail)
@@ -122,7 +131,14 @@ end
 local function open(id, spec, trigger, due_at)
   local job = cjson.decode(spec)
   local earlier = first(key('active', job.name))
-  if earlier and job.overlap == 'skip' then
+  local blocked = earlier and job.overlap == 'skip'
+  if blocked and trigger == 'schedule' and load(earlier).phase ~= 'claimed' and unserved(job.queue) then
+    -- What stands in the way is not the earlier run, but that nobody is there to finish it.
+    return record_gap(id, job.name, { reason = 'no_worker', first = due_at, last = due_at, slots = 1 })
+  elseif trigger == 'schedule' then
+    call('HDEL', key('gap'), job.name)
+  end
+  if blocked then
     return skip(id, job.name, trigger, due_at, 'run ' .. earlier .. ' had not ended')
   end
   for _, found in ipairs(job.overlap == 'replace' and active_runs(job.name) or {}) do

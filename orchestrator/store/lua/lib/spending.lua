@@ -21,7 +21,7 @@ local function charge(run, so_far)
     local more = total > 0 and total - (number_in(key('run', run.id), 'charged' .. index) or 0) or 0
     if more > 0 then
       call('HSET', key('run', run.id), 'charged' .. index, total)
-      call('HINCRBY', spent, fields[index], more)
+      call('HINCRBY', spent, fields[index], whole(more))
       call('EXPIRE', spent, 2 * 86400)
     end
   end
