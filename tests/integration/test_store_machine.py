@@ -224,6 +224,10 @@ class Machine(RuleBasedStateMachine):
     def change_or_remove_job(self, job, spec):
         self.apply({name: its for name, its in (self.model.specs | {job: spec}).items() if its}, self.model.limits)
 
+    @rule(queue=choices(QUEUES))
+    def move_jobs_to(self, queue):
+        self.apply({job: spec._replace(queue=queue) for job, spec in self.model.specs.items()}, self.model.limits)
+
     @rule(names=st.lists(choices(JOBS), min_size=1, max_size=3))
     def start(self, names):
         for job in names:
@@ -367,8 +371,8 @@ class Machine(RuleBasedStateMachine):
         return [c for c in self.claims if c.job.children and not self.model.children(self.run_of(c.run.id))]
 
     @precondition(free_parents)
-    @rule(number=PICKS, tries=st.lists(choices(DECISIONS), max_size=2))
-    def call_child(self, number, tries):
+    @rule(number=PICKS, tries=st.lists(choices(DECISIONS), max_size=2), parent_ends=st.booleans())
+    def call_child(self, number, tries, parent_ends):
         claim, id = pick(self.free_parents(), number), new_id()
         for _ in range(2):
             self.workers[claim.attempt.worker].open_child(claim, id, claim.job.children["kid"], "")
@@ -384,6 +388,8 @@ class Machine(RuleBasedStateMachine):
                 self.conclude(child.claim, DECISIONS[then])
                 self.store_agrees_with_model()
             self.take(child, child.attempt, worker, [])
+        if parent_ends:
+            self.conclude(claim, DECISIONS["fail over"])
 
     # What always holds
 
@@ -435,6 +441,6 @@ def test_the_store_follows_the_model_through_any_order_of_transitions(deploy, mo
     run_state_machine_as_test(  # shrinking a failure would outlast the time limit of a test
         lambda: Machine(store, sent, tmp_path / "jobs.toml"),
         settings=settings(
-            max_examples=50, stateful_step_count=50, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
+            max_examples=70, stateful_step_count=50, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
         ),
     )
