@@ -30,7 +30,7 @@ class LocalRun(Driver):
         self._backend = job.backends[0].name
 
     async def confirm(self, session: Session) -> None:
-        pass
+        await asyncio.sleep(0)  # a caller that asks in a loop must let the watchdog's timer run
 
     def hurry(self) -> None:
         pass

@@ -36,6 +36,7 @@ from orchestrator.tools.toolbox import Description
 LONGEST_ANSWER = 2**20
 LONGEST_TRANSCRIPT = 32 * 2**20
 CATCH_UP = 0.1
+VOUCHED_SHARE = 0.75  # of the time before the monitor could act; the rest is for the program to start in
 GUARD_SLACK = 2.0  # a guard acts on a deadline only if the worker has not by then
 
 
@@ -99,7 +100,7 @@ class Session:
             on_change=self._deadline_moved,
             parent=parent.watch if parent else None,
         )
-        self.processes = Processes(services.guards, self.watch, self._allowance)
+        self.processes = Processes(services.guards, self.watch, self._allowance, self._leave_to_start)
         self.meter: Meter = Meter(claim, self.backend.price, limits.turns, parent.meter if parent else None)
         self._calls = Calls(self)
 
@@ -272,10 +273,21 @@ class Session:
         return self._printed.finish()
 
     async def confirm(self) -> None:
+        """The store's yes holds for one lease from the asking. One that arrives later than that proves nothing."""
         with self.watch.paused():
             await self.ledger.confirm(self)
+            while not self._stopped and self._vouched_until() < self._loop.time():
+                await self.ledger.confirm(self)
         if self._stopped:
             raise self._stopped[0]
+
+    def _vouched_until(self) -> float:
+        return self.claim.vouched + self.services.lease * VOUCHED_SHARE
+
+    async def _leave_to_start(self, again: bool) -> float:
+        if again or self._vouched_until() < self._loop.time():
+            await self.confirm()
+        return min(self._vouched_until(), self.watch.deadline(from_outside=True).at + GUARD_SLACK * VOUCHED_SHARE)
 
     def turns_left(self, *, budgets: bool = True) -> int:
         return self.meter.turns_left(budgets=budgets)

@@ -1,5 +1,6 @@
 """Attempts as workers claim, report and finish them, and as the monitor finds them overdue."""
 
+import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -30,6 +31,7 @@ class Claim:
     token: str
     journal: list[AnyEntry]
     stored: int  # how much of the journal the store is known to have
+    vouched: float = 0.0  # the monotonic time of the last question to which the store said that the claim holds
     input: str = ""  # what a parent has added to the prompt
     previous_output: str = ""
     today: tuple[Today, Pulse] = (Today(), Pulse())  # as the store last told it, and the report that it includes
@@ -72,6 +74,7 @@ class Worker:
         self.store.call("leave", worker=self.name)
 
     def claim(self, run: str, attempt: int, token: str, queues: Sequence[str] = (DEFAULT_QUEUE,)) -> Claim | None:
+        asked = time.monotonic()
         found = self.store.call(
             "claim",
             run=run,
@@ -87,6 +90,7 @@ class Worker:
         now, fields, journal, previous, today = found
         claim = _claim(pairs(fields), now, [decode_entry(line) for line in journal])
         claim.previous_output, claim.today = previous, (_today(today), Pulse())
+        claim.vouched = asked
         return claim
 
     def open_child(self, parent: Claim, run: str, job: Job, input: str) -> None:
@@ -101,10 +105,12 @@ class Worker:
             new | _charge(report.pulse) | {"report": _json(report), "due_in": millis(report.due_in)}
             for new, (_, report) in zip(news, reports, strict=True)
         ]
-        halts, days, self.epoch = self.store.call("report", worker=self.name, reports=written)
+        asked = time.monotonic()
+        halts, days, self.epoch = self.store.call("report", worker=self.name, lease=millis(self.lease), reports=written)
         for new, today, (claim, report) in zip(news, days, reports, strict=True):
             claim.stored = max(claim.stored, new["journal_from"] + len(new["journal"]))
-            claim.today = (_today(today), report.pulse) if today else claim.today
+            if today:
+                claim.today, claim.vouched = (_today(today), report.pulse), max(claim.vouched, asked)
             while claim.printed and claim.printed[0] in new["printed"]:
                 claim.printed.popleft()
         return pairs(halts)
@@ -172,7 +178,7 @@ def _claim(fields: dict[str, str], now: int, journal: list[AnyEntry]) -> Claim:
         fields["token"],
         journal,
         len(journal),
-        fields.get("input", ""),
+        input=fields.get("input", ""),
     )
 
 

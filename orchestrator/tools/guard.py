@@ -113,6 +113,9 @@ def _guard(control: socket.socket, streams: list[int]) -> None:
         received += data
     line, _, unread = bytes(received).partition(b"\n")
     program = json.loads(line)
+    if time.monotonic() > program["start_by"]:  # by now the monitor may have given the attempt to another worker
+        control.sendall(b'{"late": true}\n')
+        return
     try:
         child = subprocess.Popen(
             program["argv"],

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from math import inf
 
 from orchestrator.core.reasons import Failure, Reason
 from orchestrator.core.watchdog import Watchdog
@@ -79,13 +80,25 @@ class Guards:
             self._server = None
 
 
+async def _any_time(again: bool) -> float:
+    return inf
+
+
 class Processes:
     """The programs of one attempt. Each lives only as long as `allowance` keeps saying that it may."""
 
-    def __init__(self, guards: Guards, watch: Watchdog, allowance: Callable[[], float]) -> None:
+    def __init__(
+        self,
+        guards: Guards,
+        watch: Watchdog,
+        allowance: Callable[[], float],
+        leave_to_start: Callable[[bool], Awaitable[float]] = _any_time,
+    ) -> None:
+        """`leave_to_start(again)` gives the monotonic time by which a program must start, if it is to start at all."""
         self._guards = guards
         self._watch = watch
         self._allowance = allowance
+        self._leave_to_start = leave_to_start
         self._controls: set[socket.socket] = set()
 
     def renew(self) -> None:
@@ -99,6 +112,16 @@ class Processes:
         Without a sink of its own, standard error goes to `stdout`, in the order of writing.
         Descriptors that are given stay the caller's to close.
         """
+        result: dict[str, str] = {}
+        while not result or "late" in result:
+            result = await self._try(program, stdout, stderr, await self._leave_to_start("late" in result))
+        if "error" in result:
+            raise CannotStart(result["error"])
+        if "expired" in result:
+            raise Failure(Reason.WORKER_LOST, "the worker stopped responding, so its program was ended")
+        return int(result["code"])
+
+    async def _try(self, program: Program, stdout: Sink | int, stderr: Sink | None, start_by: float) -> dict[str, str]:
         loop = asyncio.get_running_loop()
         with ExitStack() as ours:
             control, guard_end = socket.socketpair()
@@ -122,6 +145,7 @@ class Processes:
                     "cwd": program.cwd,
                     "env": program.env,
                     "seconds": self._allowance(),
+                    "start_by": start_by,
                 }
                 await loop.sock_sendall(control, json.dumps(request).encode() + b"\n")
                 self._controls.add(control)
@@ -135,11 +159,7 @@ class Processes:
                 output.drain()
             if broken.done():
                 broken.result()
-        if "error" in result:
-            raise CannotStart(result["error"])
-        if "expired" in result:
-            raise Failure(Reason.WORKER_LOST, "the worker stopped responding, so its program was ended")
-        return int(result.get("code", -signal.SIGKILL))
+        return result or {"code": str(-signal.SIGKILL.value)}
 
 
 async def _result(control: socket.socket, broken: asyncio.Future[bytes]) -> dict[str, str]:

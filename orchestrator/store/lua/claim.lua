@@ -8,8 +8,8 @@ if not held_by(run.id, args.token) then
   if not (ready and (run.parent or args.queues[run.queue])) then
     return nil
   end
-  renew(args.worker, args.lease, run.parent and {} or { run.queue })
   if not run.parent then
+    renew(args.worker, args.lease, { run.queue })
     local sent = tonumber(call('ZSCORE', key('ready', run.queue), run.id))
     call('HSET', key('taken'), run.queue, math.max(sent, number_in(key('taken'), run.queue) or 0))
   end
@@ -20,7 +20,6 @@ if not held_by(run.id, args.token) then
   end
   call('ZREM', key('ready', run.queue), run.id)
   call('SADD', key('held', args.worker), run.id)
-  call('ZADD', key('deadlines'), now + args.lease, run.id) -- until the first report names the real one
   if call('HSETNX', key('run', run.id), 'started_at', now) == 1 then
     local waited, bucket = math.max(now - run.due_at, 0), 1
     while args.wait_buckets[bucket] and waited > args.wait_buckets[bucket] do
@@ -31,6 +30,8 @@ if not held_by(run.id, args.token) then
   end
   save(run, { phase = 'claimed', state = 'running', worker = args.worker, token = args.token, claimed_at = now })
 end
+renew(args.worker, args.lease, {})
+call('ZADD', key('deadlines'), now + args.lease, run.id) -- until the first report names the real one
 return {
   now, call('HGETALL', key('run', run.id)), call('LRANGE', key('journal', run.id), 0, -1),
   call('HGET', key('previous'), run.job) or '', spent_today(run.job),

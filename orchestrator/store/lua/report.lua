@@ -2,6 +2,9 @@
 -- and the day's spending for each of the others.
 local halts = call('HGETALL', key('halts', args.worker))
 local days = {}
+if #args.reports > 0 then
+  renew(args.worker, args.lease, {}) -- so that the answer holds for a whole lease
+end
 for index, report in ipairs(args.reports) do
   local run = held_by(report.run, report.token)
   if run then
