@@ -7,13 +7,14 @@ from msgspec import Struct
 
 from orchestrator.backends import cli
 from orchestrator.backends.claude_usage import Tally
-from orchestrator.backends.context import Context
+from orchestrator.backends.context import TOOL_OUTPUT, Context
 from orchestrator.backends.faults import classify
 from orchestrator.backends.tool_server import SERVER_NAME
 from orchestrator.config.schema import SHELL
 from orchestrator.core.journal import ToolCall
 from orchestrator.core.reasons import Failure, Reason
 from orchestrator.core.records import new_id
+from orchestrator.core.text import clip
 from orchestrator.core.watchdog import Event
 
 _SERVED = f"mcp__{SERVER_NAME}__"
@@ -142,7 +143,8 @@ class Reader(cli.Reader[_Line]):
         self._tally.add(its_id, message.usage)
         if block.type == "text" and block.text:
             self._watch.saw(Event.CONTENT)
-            self._said += "" if line.parent_tool_use_id else block.text
+            if not line.parent_tool_use_id:
+                self._said = clip(self._said + block.text, TOOL_OUTPUT)
         elif block.type == "tool_use":
             self.calling(block.id, block.name, block.input)
 

@@ -1,6 +1,8 @@
 """Lines and server-sent events from bytes that arrive cut anywhere, in bounded memory."""
 
 import json
+import re
+from itertools import islice
 from typing import TypeVar
 
 import msgspec
@@ -9,6 +11,8 @@ from orchestrator.core.reasons import Failure, Reason
 from orchestrator.core.text import clip
 
 LONGEST_LINE = 16 * 2**20
+MOST_VALUES = 500_000
+_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[{\[,]', re.DOTALL)
 
 T = TypeVar("T")
 
@@ -20,6 +24,9 @@ def _too_long(data: bytes | bytearray) -> Failure:
 
 def decode(decoder: msgspec.json.Decoder[T], data: bytes) -> T:
     """Raises ValueError or RecursionError. Half a character, as JavaScript leaves when it cuts a string, is "?"."""
+    # Each value costs many times its bytes once it is decoded.
+    if len(data) > MOST_VALUES and next(islice(_TOKEN.finditer(data), MOST_VALUES, None), None):
+        raise Failure(Reason.SERVER_ERROR, f"one message has more than {MOST_VALUES:,} parts")
     try:
         return decoder.decode(data)
     except msgspec.ValidationError:

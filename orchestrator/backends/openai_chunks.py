@@ -155,7 +155,8 @@ class ChunkAssembler(Assembler):
         if isinstance(arguments, dict):
             arguments = msgspec.json.encode(arguments).decode()
         self._add_text(call.arguments, arguments, Event.TOOL_FRAGMENT)
-        if fragment.extra_content:
+        if fragment.extra_content and fragment.extra_content != call.echo.get("extra_content"):
+            self._grew(Event.REASONING, PART_SIZE + len(msgspec.json.encode(fragment.extra_content)))
             call.echo["extra_content"] = fragment.extra_content
 
     def _call_for(self, fragment: _CallFragment, function: _Function) -> _Call:

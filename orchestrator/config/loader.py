@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -20,6 +21,7 @@ from orchestrator.errors import BadInput, suggest
 
 DEFAULT_SLOTS = 64
 LARGEST_FILE = 16 * 2**20
+LARGEST_FLEET = 128 * 2**20
 LARGEST_PROMPT = 2**20
 MOST_PROBLEMS_SHOWN = 20
 
@@ -46,15 +48,20 @@ def no_such_job(name: str, known: Iterable[str]) -> BadInput:
 def read_text(path: Path, largest: int) -> str:
     """Raises ValueError, with a message that continues the file's name."""
     try:
-        with path.open(encoding=ENCODING) as file:
-            text = file.read(largest + 1)
+        with path.open("rb") as file:
+            data = file.read(largest + 1)
+        if len(data) > largest:
+            raise ValueError(f"is larger than the limit of {largest // 2**20} MiB")
+        return TextIOWrapper(BytesIO(data), encoding=ENCODING).read()
     except OSError as error:
         raise ValueError(f"cannot be read: {error.strerror}") from None
     except UnicodeDecodeError:
         raise ValueError("is not UTF-8 text; save it as UTF-8") from None
-    if len(text) > largest:
-        raise ValueError(f"is larger than the limit of {largest // 2**20} MiB")
-    return text
+
+
+def _text_size(job: Job) -> int:
+    own = (job.prompt, *job.command, *job.only_if, *job.expect_command, *job.texts_with_variables())
+    return sum(map(len, own)) + sum(map(_text_size, job.children.values()))
 
 
 def load_fleet(path: Path, opening: Callable[[Path], object] = lambda path: None) -> Fleet:
@@ -81,6 +88,17 @@ def load_fleet(path: Path, opening: Callable[[Path], object] = lambda path: None
         except ValueError as error:
             raise Problem("prompt_file", f"{prompt_file} {error}") from None
 
+    size = 0
+
+    def counted(job: Job) -> Job:
+        nonlocal size
+        if (size := size + _text_size(job)) > LARGEST_FLEET:
+            limit = f"the limit of {LARGEST_FLEET // 2**20} MiB"
+            raise BadInput(
+                f"{path}: at {job.name}, the jobs' text passes {limit}; each for_each or child job has a copy"
+            )
+        return job
+
     jobs: dict[str, Job] = {}
     problems: list[tuple[Place, str]] = []
     for section, names, taken in (("tools", file.tools, {SHELL}), ("mcp", file.mcp, {SHELL, *file.tools})):
@@ -91,7 +109,7 @@ def load_fleet(path: Path, opening: Callable[[Path], object] = lambda path: None
     for name in file.jobs:
         try:
             for job, children in assemble(name, file, path.parent, read_prompt):
-                if jobs.setdefault(job.name, job) is not job:
+                if jobs.setdefault(job.name, counted(job)) is not job:
                     raise Problem("for_each", f'makes "{job.name}" twice; remove the repeated value')
                 if len(jobs) > MOST_JOBS:
                     raise BadInput(f"{path} holds more than the limit of {MOST_JOBS:,} jobs")
@@ -101,7 +119,7 @@ def load_fleet(path: Path, opening: Callable[[Path], object] = lambda path: None
             problems.append((_origin(problem.place, name, file), str(problem)))
     for parent in [] if problems else listed:
         try:
-            jobs[parent] = adopt(parent, jobs, listed)
+            jobs[parent] = counted(adopt(parent, jobs, listed))
         except Problem as problem:
             problems.append((_origin(problem.place, parent.partition("/")[0], file), str(problem)))
     if problems:

@@ -48,7 +48,7 @@ def apply(store: Store, fleet: Fleet) -> Changes:
                 edit["notices"] = new.model_dump_json(
                     include={"deliver", "alert", "notify", "queue", "folder"}, exclude_none=True
                 )
-            if old and new and old.queue != new.queue:
+            if new and (old is None or old.queue != new.queue):
                 edit["queue"] = new.queue
             edits.append({key: value for key, value in edit.items() if value is not None})
         if store.call("apply", revision=revision, jobs=edits, lanes=fleet.lanes):

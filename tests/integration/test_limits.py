@@ -114,3 +114,21 @@ def test_a_transcript_that_passes_its_limit_fails_the_run(attempt, provider):
 
     assert (run["state"], run["reason"]) == ("failed", "transcript_limit")
     assert (len(provider.requests["m"]), len(provider.requests["spare"])) == (5, 0)  # the fifth passes 32 MiB
+
+
+def test_a_message_of_countless_small_values_is_refused_before_it_is_decoded(attempt, provider):
+    line = b'data: {"choices": [{"delta": {"reasoning_details": [' + b"{}," * (5 * MIB) + b"{}]}}]}\n\n"
+    assert "more than 500,000 parts" in attempt(provider.model("m", [line]) + AGENT)["detail"]
+
+
+def test_signatures_count_toward_the_size_of_a_reply(attempt, provider):
+    signed = (chunk(tool_calls=[{"index": n, "extra_content": {"s": "x" * MIB}}]) for n in itertools.count())
+    assert attempt(provider.model("m", [signed]) + AGENT)["reason"] == "incomplete_answer"
+
+
+def test_for_each_cannot_multiply_a_prompt_without_end(tmp_path):
+    (tmp_path / "p.md").write_text("{a}" + "x" * 1_000_000)
+    job = f'[jobs.j]\nprompt_file = "p.md"\nbackends = ["m"]\nfor_each.a = {list(range(1000))}'
+    (tmp_path / "headway.toml").write_text('backends.m.kind = "claude-cli"\n' + job)
+
+    assert "passes the limit of 128 MiB" in capped(BIN / "headway", "check").stderr

@@ -25,10 +25,12 @@ for _, job in ipairs(args.jobs) do
   end
   -- A run that waits on a mistyped queue would hold up the job for ever.
   for _, run in ipairs(job.queue and active_runs(job.name) or {}) do
-    call('ZREM', key('ready', run.queue), run.id)
-    save(run, { queue = job.queue })
-    if run.phase == 'ready' then
-      make_ready(run)
+    if run.queue ~= job.queue then
+      call('ZREM', key('ready', run.queue), run.id)
+      save(run, { queue = job.queue })
+      if run.phase == 'ready' then
+        make_ready(run)
+      end
     end
   end
   if job.withdrawn then
