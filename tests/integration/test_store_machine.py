@@ -210,9 +210,9 @@ class Machine(RuleBasedStateMachine):
         for job, old in self.model.specs.items():
             if job not in specs:
                 self.model.withdraw(job)
-            elif specs[job].queue != old.queue:
-                for run in self.model.unended(job):
-                    run.queue = specs[job].queue
+        for run in self.model.runs:
+            if run.job in specs and not run.parent and run.phase != "ended":
+                run.queue = specs[run.job].queue
         self.model.specs, self.model.limits = specs, limits
         self.model.admit()
 
