@@ -12,7 +12,6 @@ from orchestrator.backends.assembly import PART_SIZE, Assembler, claim_id, error
 from orchestrator.core.budget import Usage
 from orchestrator.core.journal import Reply, ToolCall
 from orchestrator.core.reasons import Failure, Reason
-from orchestrator.core.text import clip
 from orchestrator.core.watchdog import Event, Watchdog
 
 _CUT_SHORT = {
@@ -168,7 +167,7 @@ class EventAssembler(Assembler):
     def _reply(self, backend: str, used_ids: set[str]) -> Reply:
         if self.finish_reason in _CUT_SHORT:
             reason, detail = _CUT_SHORT[self.finish_reason]
-            raise Failure(reason, detail + (f": {clip(self._explanation, 400)}" if self._explanation else ""))
+            raise Failure(reason, detail + (f": {self._explanation}" if self._explanation else ""))
         calls = [
             ToolCall(claim_id(block.joined("id"), used_ids), block.joined("name"), block.arguments)
             for block in self._blocks

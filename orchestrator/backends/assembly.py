@@ -90,7 +90,7 @@ def parse(decoder: msgspec.json.Decoder[T], data: bytes) -> T:
     try:
         return decode(decoder, data)
     except (ValueError, RecursionError) as error:
-        raise Unreadable(Reason.SERVER_ERROR, f"unreadable chunk ({error}): {clip(data, 200)}") from None
+        raise Unreadable(Reason.SERVER_ERROR, f"unreadable chunk ({error}): {clip(data, 2**16)}") from None
 
 
 def error_in_stream(data: bytes) -> Failure:

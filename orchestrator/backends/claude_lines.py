@@ -144,7 +144,7 @@ class Reader(cli.Reader[_Line]):
         if block.type == "text" and block.text:
             self._watch.saw(Event.CONTENT)
             if not line.parent_tool_use_id:
-                self._said = clip(self._said + block.text, TOOL_OUTPUT)
+                self._said = clip(self._said + self._context.redact(block.text), TOOL_OUTPUT)
         elif block.type == "tool_use":
             self.calling(block.id, block.name, block.input)
 

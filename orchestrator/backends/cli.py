@@ -13,9 +13,10 @@ from orchestrator.backends import tool_server
 from orchestrator.backends.context import TOOL_OUTPUT, Context
 from orchestrator.backends.framing import Lines, decode
 from orchestrator.core.journal import Reply, ToolCall, ToolEnd, ToolStart, call_ids, exchanges
+from orchestrator.core.printed import Printed
 from orchestrator.core.reasons import Failure, Reason
 from orchestrator.core.records import new_id
-from orchestrator.core.text import Clip, clip
+from orchestrator.core.text import clip
 from orchestrator.core.watchdog import Event
 from orchestrator.tools.environment import locate
 from orchestrator.tools.process import STOPPING, Program, describe_exit
@@ -64,13 +65,13 @@ class Reader(ABC, Generic[Line]):
         return call
 
     def _record_end(self, call: ToolCall, output: str, failed: bool) -> None:
-        self._context.record(ToolEnd(call.id, clip(output, TOOL_OUTPUT), failed=failed))
+        self._context.record(ToolEnd(call.id, clip(self._context.redact(output), TOOL_OUTPUT), failed=failed))
         self._watch.tool_ended(call.id)
 
 
 async def attend(context: Context, reader: Reader[Any], arguments: Iterable[str], env: Mapping[str, str]) -> str:
     """Run the CLI to its result."""
-    complaints = Clip(1000)
+    complaints = Printed(context.redact, 400)
 
     def complained(data: bytes) -> None:
         context.watch.saw(Event.KEEPALIVE)
@@ -92,7 +93,7 @@ async def attend(context: Context, reader: Reader[Any], arguments: Iterable[str]
             code = await context.processes.run(program, reader.feed, complained)
             reader.feed(b"\n")
     if (answer := reader.answer()) is None:
-        said = complaints.text().strip()
+        said = complaints.finish().strip()
         raise Failure(Reason.EXIT_STATUS, f"{describe_exit(code)} without a result" + (f": {said}" if said else ""))
     context.record(Reply(context.backend.name, answer))
     return answer

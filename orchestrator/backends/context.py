@@ -9,6 +9,7 @@ from orchestrator.config.backend import Backend
 from orchestrator.config.job import Job
 from orchestrator.core.budget import Usage
 from orchestrator.core.journal import AnyEntry, ToolCall, ToolEnd
+from orchestrator.core.secrets import Redactor
 from orchestrator.core.watchdog import Watchdog
 from orchestrator.tools.environment import Environment
 from orchestrator.tools.process import Processes
@@ -23,6 +24,7 @@ class Context(Protocol):
     prompt: str  # the job's, with this run's values filled in
     watch: Watchdog
     environment: Environment
+    redact: Redactor  # use it before cutting any text: half of a secret is no longer known for one
     processes: Processes
     http: aiohttp.ClientSession
 

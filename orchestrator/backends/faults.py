@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
 from orchestrator.core.reasons import Failure, Reason
-from orchestrator.core.text import one_line
 
 # Codes come before words: an ordinary rate limit from Gemini talks of quota and billing.
 _CODES = {
@@ -56,7 +55,7 @@ def classify(status: int | None, body: str, headers: Mapping[str, str] | None = 
     """`status` is None for an error inside a stream. `body` is usually JSON."""
     codes = [code.lower() for code in _CODE_FIELD.findall(body)]
     message = found[1] if (found := _MESSAGE_FIELD.search(body)) else body
-    detail = (f"HTTP {status}: " if status else "") + (one_line(message, 500) or "no message")
+    detail = (f"HTTP {status}: " if status else "") + (message.strip() or "no message")
     status = status or next((int(code) for code in codes if re.fullmatch(r"[45]\d\d", code)), None)
     refused = 300 <= status < 500 if status else "invalid_request_error" in codes
     reason = (

@@ -10,7 +10,6 @@ from orchestrator.backends.assembly import PART_SIZE, Assembler, claim_id, error
 from orchestrator.core.budget import Usage
 from orchestrator.core.journal import Reply, ToolCall
 from orchestrator.core.reasons import Failure, Reason
-from orchestrator.core.text import clip
 from orchestrator.core.watchdog import Event, Watchdog
 
 _CUT_SHORT = {"length": "the token limit", "content_filter": "a content filter"}
@@ -174,7 +173,7 @@ class ChunkAssembler(Assembler):
         if cause := _CUT_SHORT.get(self.finish_reason or ""):
             raise Failure(Reason.INCOMPLETE_ANSWER, f"the answer was cut short by {cause}")
         if self._refusal:
-            raise Failure(Reason.INCOMPLETE_ANSWER, f"the model refused: {clip(''.join(self._refusal), 400)}")
+            raise Failure(Reason.INCOMPLETE_ANSWER, f"the model refused: {''.join(self._refusal)}")
         calls = [
             ToolCall(claim_id(call.id, used_ids), call.name, "".join(call.arguments), call.echo) for call in self._calls
         ]

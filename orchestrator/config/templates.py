@@ -21,7 +21,7 @@ def fill_shell(script: str, values: Mapping[str, str]) -> str:
     Raises ValueError where the quoting cannot be told.
     """
     awkward = [
-        name for name in dict.fromkeys(PLACEHOLDER.findall(script)) if name in values and _needs_quotes(values[name])
+        name for name in dict.fromkeys(PLACEHOLDER.findall(script)) if name in values and needs_quotes(values[name])
     ]
     if not awkward:
         return fill(script, values)
@@ -54,7 +54,7 @@ def fill_shell(script: str, values: Mapping[str, str]) -> str:
     return "".join(pieces)
 
 
-def _needs_quotes(value: str) -> bool:
+def needs_quotes(value: str) -> bool:
     return not re.fullmatch(r"[\w@%+=:,./-]+", value)
 
 

@@ -1,5 +1,6 @@
 """`[tools.NAME]` and `[mcp.NAME]`: what agents may call."""
 
+import re
 from math import isfinite
 from typing import Annotated, Any, Literal, Self
 
@@ -32,6 +33,19 @@ class ParameterTable(Table):
         return self
 
 
+def _is_script(before: list[str]) -> bool:
+    interpreter = any(
+        re.fullmatch(r"(.*/)?((ba|da|z|k|fi|a)?sh|su|python[\d.]*|perl|ruby|node)", word) for word in before
+    )
+    return interpreter and bool(
+        re.fullmatch(r"-[a-z]*[ce]|--command|--eval", next(w for w in before[::-1] if w != "--"))
+    )
+
+
+def _narrow(parameter: ParameterTable) -> bool:
+    return bool(parameter.enum or parameter.pattern) or parameter.type not in (None, "string")
+
+
 class ToolTable(Table):
     description: str = ""
     command: Argv
@@ -48,6 +62,12 @@ class ToolTable(Table):
                     )
                 if name in self.parameters and index == 0 and not self.parameters[name].enum:
                     raise Problem(("command", 0), "the model may choose the program only from an enum")
+                if name in self.parameters and _is_script(self.command[:index]) and not _narrow(self.parameters[name]):
+                    raise Problem(
+                        ("command", index),
+                        f'the model would write the script itself; pass it as data, as in ["sh", "-c", \'echo "$1"\', '
+                        f'"sh", "{{{name}}}"], or give the job the shell tool',
+                    )
                 if name not in self.parameters and word == f"{{{name}}}":
                     hint = suggest(name, self.parameters, otherwise="add it to parameters")
                     raise Problem(("command", index), f"{word} is not a parameter; {hint}")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, json
 from msgspec.structs import replace
 
 from orchestrator.core.secrets import Redactor
@@ -43,11 +43,12 @@ class Reply(Entry, tag="reply"):
     echo: dict[str, Any] = {}
 
     def redacted(self, redact: Redactor) -> "Reply":
-        calls = [
-            replace(c, name=redact(c.name), arguments=redact(c.arguments), echo=redact.within(c.echo))
-            for c in self.calls
-        ]
-        return replace(self, text=redact(self.text), calls=calls, echo=redact.within(self.echo))
+        """What is signed cannot be changed, so a turn with a secret in it passes for another backend's."""
+        written = json.encode(self)
+        if redact.in_bytes(written) == written and all(redact(call.arguments) == call.arguments for call in self.calls):
+            return self
+        calls = [ToolCall(call.id, redact(call.name), redact(call.arguments)) for call in self.calls]
+        return replace(self, backend=f"{self.backend} (redacted)", text=redact(self.text), calls=calls, echo={})
 
 
 class ToolStart(Entry, tag="tool_start"):

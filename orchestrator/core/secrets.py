@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
 from urllib.parse import quote
 
 
@@ -12,21 +11,18 @@ class Redactor:
         spellings = {
             spelt: name
             for secret, name in names.items()
-            for spelt in (secret, json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace"))
+            for spelt in (
+                secret,
+                json.dumps(secret)[1:-1],
+                json.dumps(secret, ensure_ascii=False)[1:-1],
+                quote(secret, safe="", errors="replace"),
+            )
         }
         longest_first = sorted(spellings, key=len, reverse=True)
         self._pairs = [(spelt.encode(errors="surrogateescape"), spellings[spelt].encode()) for spelt in longest_first]
 
     def __call__(self, text: str) -> str:
         return self.in_bytes(text.encode(errors="replace")).decode(errors="replace") if self._pairs else text
-
-    def within(self, value: Any) -> Any:
-        """Each text in something that is shaped like JSON."""
-        if isinstance(value, dict):
-            return {key: self.within(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.within(item) for item in value]
-        return self(value) if isinstance(value, str) else value
 
     def in_bytes(self, data: bytes) -> bytes:
         for secret, name in self._pairs:

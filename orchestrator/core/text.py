@@ -40,8 +40,4 @@ def printable(text: str) -> str:
 
 def one_line(text: str, width: int) -> str:
     line = printable(" ".join(text[: width * 4].split()))
-    if len(line) <= width:
-        return line
-    # At a word's end where one is near: half of a secret would no longer be known for one.
-    cut = line.rfind(" ", max(width - 100, width // 2), width)
-    return line[: cut if cut > 0 else width - 1] + "…"
+    return line if len(line) <= width else line[: width - 1] + "…"

@@ -20,9 +20,11 @@ from orchestrator.config.limits import resolve
 from orchestrator.config.results import NotifyTable
 from orchestrator.config.schedule import from_millis
 from orchestrator.core.notices import Notice, next_try
+from orchestrator.core.printed import Printed
 from orchestrator.core.reasons import Failure, Reason
 from orchestrator.core.records import new_id
-from orchestrator.core.text import Clip, one_line
+from orchestrator.core.secrets import Redactor
+from orchestrator.core.text import one_line
 from orchestrator.core.watchdog import Watchdog
 from orchestrator.runtime import log
 from orchestrator.store import notices
@@ -58,12 +60,13 @@ def deliver(store: Store, notice_id: str) -> None:
         "tries": notice.tries,
     }
     target = config.notify.get(notice.to)
+    redact = environment.redacting(target.texts_with_variables() if target else [])
     try:
         if target is None:
             raise _Hopeless(Reason.SETUP, "the job no longer notifies this recipient")
         asyncio.run(_send(notice, target, config.folder, environment))
     except Failure as failure:
-        error = environment.redacting(target.texts_with_variables() if target else [])(failure.detail)
+        error = one_line(redact(failure.detail), 400)
         delay = None if isinstance(failure, _Hopeless) else next_try(notice.tries, age, failure.retry_after)
         notices.settle(store, notice.id, token, "failed" if delay is None else "pending", error, delay or 0)
         log.event("not_delivered", logging.WARNING, detail=error, action="retry" if delay else "give up", **about)
@@ -78,7 +81,9 @@ async def _send(notice: Notice, target: NotifyTable, folder: str, environment: E
             if target.webhook:
                 await _post(notice, target, environment)
             else:
-                await _run(_program(notice, target, folder, environment))
+                await _run(
+                    _program(notice, target, folder, environment), environment.redacting(target.texts_with_variables())
+                )
     except TimeoutError:
         raise Failure(Reason.NETWORK, f"no answer in {TIMEOUT:g}s") from None
 
@@ -126,8 +131,8 @@ def _program(notice: Notice, target: NotifyTable, folder: str, environment: Envi
     return Program([locate(program, folder), *rest], cwd, env, f"{notice.text.rstrip()}\n".encode())
 
 
-async def _run(program: Program) -> None:
-    printed = Clip(1000)
+async def _run(program: Program, redact: Redactor) -> None:
+    printed = Printed(redact, 300)
     with closing(Guards()) as guards:
         unwatched = Watchdog(resolve({}, command=True), asyncio.get_running_loop().time)
         try:
@@ -135,4 +140,4 @@ async def _run(program: Program) -> None:
         except CannotStart as error:
             raise Failure(Reason.SETUP, f"cannot start: {error}") from None
     if code:
-        raise Failure(Reason.EXIT_STATUS, f"{describe_exit(code)}: {one_line(printed.text(), 300)}".removesuffix(": "))
+        raise Failure(Reason.EXIT_STATUS, f"{describe_exit(code)}: {printed.finish()}".removesuffix(": "))

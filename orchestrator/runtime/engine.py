@@ -149,6 +149,7 @@ class Engine:
         while not self._closed.wait(1):
             misses = 0 if self.responds() else misses + 1
             if misses >= max(2, 3 * self._settings.lease / WEDGED_AFTER) and not self._closed.is_set():
+                threading.Timer(2, os._exit, [os.EX_SOFTWARE]).start()  # the log may be what the loop is stuck on
                 frame = sys._current_frames().get(self._thread.ident or 0)
                 where = "".join(traceback.format_stack(frame, limit=4))
                 log.event("loop_wedged", logging.ERROR, detail=where, action="exit, to be started again")

@@ -70,7 +70,7 @@ class Reporter:
 
     async def confirm(self, session: Session) -> None:
         while True:
-            with suppress(HeadwayError):
+            with suppress(Unavailable):
                 return await self._send([session])
             await asyncio.sleep(ROUND)
 
@@ -82,10 +82,21 @@ class Reporter:
                     await self._news.wait()
             self._news.clear()
             if self.sessions:
-                with suppress(HeadwayError):  # the lease keeper logs an outage
-                    await self._send([session for session in self.sessions.values() if self._has_news(session)])
+                await self._round([session for session in self.sessions.values() if self._has_news(session)])
             if epoch != (epoch := self.worker.epoch):
                 self._told.clear()
+
+    async def _round(self, sessions: list[Session]) -> None:
+        try:
+            await self._send(sessions)
+        except Unavailable:
+            pass  # the lease keeper logs an outage
+        except HeadwayError as error:  # one session's report must not silence the others'
+            for session in sessions:
+                if len(sessions) > 1:
+                    await self._round([session])
+                else:
+                    session.stop(Failure(Reason.INTERNAL_ERROR, str(error)))
 
     def _has_news(self, session: Session) -> bool:
         told = self._told.get(session.claim.session)

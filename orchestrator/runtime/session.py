@@ -33,6 +33,7 @@ from orchestrator.tools.environment import Source
 from orchestrator.tools.process import CannotStart, Guards, Processes
 from orchestrator.tools.toolbox import Description
 
+LONGEST_DETAIL = 1500
 LONGEST_ANSWER = 2**20
 LONGEST_TRANSCRIPT = 32 * 2**20
 CATCH_UP = 0.1
@@ -84,6 +85,7 @@ class Session:
         self.changes = 0  # how often the deadline has moved for another cause than progress
         self._printed = Printed(self.redact)
         self._pieces = 0
+        self._journal = list(claim.journal)
         self._transcript = len(msgspec.json.encode(claim.journal))
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.Handle | None = None
@@ -149,7 +151,7 @@ class Session:
 
     def _explain(self, error: Exception) -> Failure:
         if isinstance(error, Failure):
-            return Failure(error.reason, self.redact(error.detail), error.retry_after)
+            return Failure(error.reason, clip(self.redact(error.detail), LONGEST_DETAIL), error.retry_after)
         if isinstance(error, CannotStart):
             return Failure(Reason.SETUP, self.redact(f"cannot start: {error}"))
         log.event("internal_error", logging.ERROR, trace=True, session=self.claim.session)
@@ -244,7 +246,7 @@ class Session:
 
     @property
     def journal(self) -> Sequence[AnyEntry]:
-        return self.claim.journal
+        return self._journal
 
     def record(self, entry: AnyEntry) -> None:
         if self._stopped and isinstance(entry, ToolEnd) and entry.failed:
@@ -252,9 +254,9 @@ class Session:
         entry.attempt, entry.at = self.claim.attempt.number, round(self._loop.time() - self.watch.started, 3)
         if isinstance(entry, ToolEnd):
             entry.output = self.redact(entry.output)
-        elif isinstance(entry, Reply):
-            entry = entry.redacted(self.redact)  # a copy: the calls are yet to run, as they were written
-        self.claim.journal.append(entry)
+        # The model gets its own turns back as it wrote them, and its calls run so. Only the stored copy is redacted.
+        self._journal.append(entry)
+        self.claim.journal.append(entry.redacted(self.redact) if isinstance(entry, Reply) else entry)
         self._transcript += len(msgspec.json.encode(entry))
         if self._transcript > LONGEST_TRANSCRIPT:
             self.stop(Failure(Reason.TRANSCRIPT_LIMIT, f"the transcript grew past {LONGEST_TRANSCRIPT // 2**20} MiB"))

@@ -130,11 +130,13 @@ class Stack:
 
     def _working(self) -> Callable[[], bool]:
         """A test for whether beat has had the monitor sweep, and a worker has answered, since this call."""
-        began = pings.heard(self._store).now
+        began = 0
 
         def test() -> bool:
+            nonlocal began
             with suppress(Unavailable):
                 heard = pings.heard(self._store)
+                began = began or heard.now
                 if heard.queues.get(DEFAULT_QUEUE, 0) >= began:
                     return heard.sweep >= began
                 for queue in pings.heard(self._store, [DEFAULT_QUEUE]).to_ping:
@@ -153,7 +155,12 @@ class Stack:
             if self._file.changed():
                 self._unapplied = self._file.load()
             elif self._live and not self._unapplied and not jobs.applied(self._store):
-                log.event("store_empty", logging.ERROR, detail="Redis has lost its data", action="apply the jobs again")
+                log.event(
+                    "store_empty",
+                    logging.ERROR,
+                    detail="Redis has lost its data",
+                    action="apply the jobs again, unpaused",
+                )
                 self._unapplied = self._live
             if self._unapplied:
                 self._apply(self._unapplied)

@@ -1,7 +1,7 @@
 """What a program gets to see of the worker's environment."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from os.path import expanduser
 from pathlib import Path
@@ -20,7 +20,7 @@ _INHERITED = re.compile(
     r"|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(HTTPS?|NO)_PROXY|(https?|no)_proxy"
 )
 _SECRET_NAME = re.compile(r".*(KEY|TOKEN|SECRET|PASSWORD)|HEADWAY_(REDIS_URL|FLOWER_AUTH|DEADMAN_URL)")
-_URL_PASSWORD = re.compile(r"://[^/:@]*:([^/@]+)@")
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 _SHORTEST_SECRET = 8  # anything shorter would turn up in ordinary words
 
 
@@ -28,6 +28,7 @@ class Environment:
     def __init__(self, variables: Mapping[str, str]) -> None:
         self.variables = variables
         self.inherited = {name: value for name, value in variables.items() if _INHERITED.fullmatch(name)}
+        self._urls = [value for value in variables.values() if "@" in value]
         self._secret_names = {name for name in variables if _SECRET_NAME.fullmatch(name)}
 
     def expand(self, text: str) -> str:
@@ -54,23 +55,14 @@ class Environment:
 
     def redacting(self, texts: Sequence[str]) -> Redactor:
         names = {name for text in texts for name in templates.VARIABLE.findall(text)}
-        secrets = {
-            secret: f"${{{name}}}"
-            for name in sorted((names | self._secret_names) - self.inherited.keys())
-            if (value := self.variables.get(name, "").strip())
-            for secret in (
-                value,
-                *(spelt for found in _URL_PASSWORD.findall(value) for spelt in (found, unquote(found))),
-            )
-            if len(secret) >= _SHORTEST_SECRET
-        }
-        secrets |= {
-            found: "${PASSWORD}"
-            for text in texts
-            for found in _URL_PASSWORD.findall(text)
-            if "${" not in found and len(found) >= _SHORTEST_SECRET
-        }
-        return Redactor(secrets)
+        hidden = sorted((names | self._secret_names) - self.inherited.keys())
+        secrets = _passwords([*self._urls, *texts]) | {self.variables.get(n, "").strip(): f"${{{n}}}" for n in hidden}
+        return Redactor({secret: name for secret, name in secrets.items() if len(secret) >= _SHORTEST_SECRET})
+
+
+def _passwords(texts: Iterable[str]) -> dict[str, str]:
+    found = [password for text in texts for password in _URL_PASSWORD.findall(text) if "${" not in password]
+    return {spelt: "${PASSWORD}" for password in found for spelt in (password, unquote(password))}
 
 
 class Source:

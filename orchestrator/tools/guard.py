@@ -28,7 +28,7 @@ from contextlib import suppress
 import psutil
 
 TERM_GRACE = 3.0
-_PAUSED = 1.0
+_PAUSED = 0.5
 _PR_SET_CHILD_SUBREAPER = 36
 _libc = ctypes.CDLL(None)
 
@@ -94,12 +94,13 @@ def _watch(control: socket.socket, waiter: _Waiter, pid: int, seconds: float, un
         _reap(ended)
         if pid in ended:
             return {"code": ended[pid]}
-        if waiter.wait(min(max(deadline - time.monotonic(), 0), 3600)):
+        wake_at = min(deadline, time.monotonic() + _PAUSED)
+        if waiter.wait(max(wake_at - time.monotonic(), 0)):
             if not (data := control.recv(4096)):
                 return {}
             unread += data
-        elif time.monotonic() > deadline + _PAUSED:  # the whole machine stood still, and the worker with it
-            deadline = time.monotonic() + TERM_GRACE
+        elif time.monotonic() > wake_at + _PAUSED:  # the whole machine stood still, and the worker with it
+            deadline = max(deadline, time.monotonic() + TERM_GRACE)
         elif time.monotonic() >= deadline:
             return {"expired": True}
 

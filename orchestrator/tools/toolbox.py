@@ -1,5 +1,6 @@
 """The tools of a job: how they are described to a model, and the program that a call stands for."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -7,6 +8,7 @@ import regex
 
 from orchestrator.config.job import Job
 from orchestrator.config.schema import SHELL
+from orchestrator.config.templates import needs_quotes
 from orchestrator.config.tools import ParameterTable, ToolTable
 from orchestrator.core.text import one_line
 from orchestrator.tools.environment import locate
@@ -16,6 +18,7 @@ _SHELL_TOOL = ToolTable.model_construct(
     "it leaves running in the background is ended when it exits.",
     parameters={"command": ParameterTable.model_construct(description="The command line")},
 )
+_JOIN_FOR_A_SHELL = {"ssh", "autossh", "rsh", "watch", "parallel"}
 _TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
     "integer": (int,),
@@ -89,11 +92,19 @@ def argv(job: Job, name: str, arguments: str) -> list[str]:
     if name == SHELL:
         return ["/bin/sh", "-c", "--", values["{command}"]]
     for index, word in enumerate(tool.command):
-        free_text = word in values and not tool.parameters[word[1:-1]].enum
-        if free_text and values[word].startswith("-") and "--" not in tool.command[:index]:
-            raise BadCall(f"{word[1:-1]} must not start with a dash: the program would take it for an option")
+        if word in values and not tool.parameters[word[1:-1]].enum:
+            _check_is_data(word[1:-1], values[word], tool.parameters[word[1:-1]], tool.command[:index])
     program, *rest = (values.get(word, word) for word in tool.command)
     return [locate(program, job.folder), *rest]
+
+
+def _check_is_data(key: str, value: str, parameter: ParameterTable, before: list[str]) -> None:
+    """A `--` alone proves nothing, as it may belong to a wrapper such as `uv run`."""
+    dash_meant = (parameter.pattern and "--" in before) or (parameter.minimum or 0) < 0
+    if value.startswith("-") and not dash_meant:
+        raise BadCall(f"{key} must not start with a dash: the program would take it for an option")
+    if not parameter.pattern and _JOIN_FOR_A_SHELL & {Path(word).name for word in before} and needs_quotes(value):
+        raise BadCall(f"{key} reaches a shell, so it may hold only letters, digits and _ @ % + = : , . / -")
 
 
 def _argument(key: str, parameter: ParameterTable, given: dict[str, Any]) -> str:

@@ -7,7 +7,7 @@ from tests.support.deployment import free_port
 from tests.support.provider import Status, calls, chunk, says
 from tests.support.waiting import until
 
-KEY, VALUE, PASSWORD = "sk-the-provider-key", 'a "quoted" value/1', "the-url-password"
+KEY, VALUE, PASSWORD = "sk-the-provider-key" + "-long" * 30, 'a "quoted" value/1', "the-url-password"
 
 
 def test_secrets_are_found_nowhere(deploy, provider, webhook):
@@ -23,7 +23,7 @@ def test_secrets_are_found_nowhere(deploy, provider, webhook):
     # The second call puts the key across the place where long output is cut.
     leak = [chunk(content=echo, reasoning_content=echo), *calls("shell", command=f"echo \"$GIVEN\" '{echo}'")]
     cut = calls("shell", command=f"head -c 16375 /dev/zero; echo {KEY}; head -c 20000 /dev/zero")
-    refusal = Status(401, {"error": {"message": f"{'word ' * 97}{KEY} {echo}"}})
+    refusal = Status(401, {"error": {"message": f"{'word ' * 145}{KEY} {echo}"}})
     site.apply(f"""
 {provider.model("echoing", leak, cut, refusal)}api_key_env = "PROVIDER"
 {provider.model("last", says(echo))}

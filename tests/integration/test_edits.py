@@ -7,7 +7,7 @@ import pytest
 from orchestrator.errors import BadInput
 from orchestrator.runtime.beat import Beat
 from orchestrator.runtime.monitor import sweep
-from orchestrator.store import jobs, overview
+from orchestrator.store import jobs, overview, runs
 from orchestrator.store.attempts import Worker
 from tests.support.waiting import until
 
@@ -112,3 +112,32 @@ def test_a_record_that_cannot_be_read_frees_its_slot_and_can_be_replaced(site):
     site.apply(JOB)
 
     assert (site.get(run).reason, overview.read(site.store).lanes[0].used) == ("internal_error", 0)
+
+
+def test_records_that_have_vanished_stop_neither_beat_nor_the_monitor(site):
+    site.apply('lanes.cron = 1\n[jobs.j]\ncommand = "true"\noverlap = "queue"\n[jobs.k]\ncommand = "true"')
+    client, holder, gone, survivor = site.store.client, site.begin("j"), site.begin("k"), site.begin("j")
+    client.delete(f"headway:run:{gone}")
+    indexes = [f"headway:{name}" for name in ("delayed", "deadlines", "ended", "ready:default", "notices-due")]
+    for index in indexes:
+        client.zadd(index, {"vanished": 1})
+
+    site.tick(), sweep(site.store, 1), runs.expire(site.store, 10, 3600)
+    runs.cancel(site.store, holder)
+
+    assert [client.zscore(index, "vanished") for index in indexes] == [None] * 5
+    assert site.get(survivor).waiting_for == "worker"
+
+
+def test_when_the_clock_steps_back_a_dead_worker_is_still_found_in_a_lease(site):
+    site.apply(JOB)
+    run, client = site.begin("j"), site.store.client
+    Worker(site.store, "w", lease=1).claim(run, 1, "t")
+    for name in ("leases", "deadlines"):  # what was stored before a step back is in the future after it
+        client.zincrby(f"headway:{name}", 3600_000, client.zrange(f"headway:{name}", 0, 0)[0])
+    client.incrby("headway:seen", 3600_000)
+
+    site.tick()
+    client.delete("headway:amnesty")
+
+    assert until(lambda: sweep(site.store, 1))[0].run.id == run

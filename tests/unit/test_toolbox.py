@@ -3,6 +3,7 @@ import json
 import pytest
 
 from orchestrator.config.loader import load_fleet
+from orchestrator.errors import BadInput
 from orchestrator.tools.toolbox import BadCall, argv, describe
 
 GOOD = {"host": "web1", "lines": 5, "word": "a b; $(c) {host}", "unit": "-x"}
@@ -46,3 +47,28 @@ def test_a_value_outside_its_parameter_is_refused(job, wrong, message):
 
 def test_a_job_has_no_shell_unless_it_lists_one(job):
     assert [tool.name for tool in describe(job)] == ["logs"]
+
+
+def tool(tmp_path, command):
+    (tmp_path / "f.toml").write_text(
+        f'backends.c.kind = "claude-cli"\njobs.j = {{ prompt = "p", backends = ["c"], tools = ["t"] }}\n'
+        f"tools.t = {{ command = {json.dumps(command)}, parameters.x = {{}} }}"
+    )
+    return load_fleet(tmp_path / "f.toml").jobs["j"]
+
+
+@pytest.mark.parametrize(
+    ("command", "value"),
+    [(["uv", "run", "--", "git", "log", "{x}"], "--output=f"), (["/usr/bin/ssh", "web1", "cat", "{x}"], "a; b")],
+)
+def test_a_value_cannot_become_an_option_behind_a_wrapper_or_syntax_behind_ssh(tmp_path, command, value):
+    job = tool(tmp_path, command)
+    assert argv(job, "t", '{"x": "a/b.txt"}')[-1] == "a/b.txt"
+    with pytest.raises(BadCall):
+        argv(job, "t", json.dumps({"x": value}))
+
+
+def test_a_value_can_be_a_script_s_data_but_not_the_script(tmp_path):
+    assert argv(tool(tmp_path, ["sh", "-c", 'echo "$1"', "sh", "{x}"]), "t", '{"x": "a; b"}')[-1] == "a; b"
+    with pytest.raises(BadInput, match="would write the script itself"):
+        tool(tmp_path, ["sudo", "bash", "-lc", "{x}"])

@@ -9,11 +9,10 @@ for _, queue in ipairs(call('SMEMBERS', key('queues'))) do
   -- A queue is first in, first out: a message is gone if the queue is empty or a later one has been taken.
   local empty = call('EXISTS', args.broker_prefix .. queue) == 0
   local overtaken = (number_in(key('taken'), queue) or 0) - RESEND_AFTER
-  for _, id in ipairs(until_now(key('ready', queue), BATCH, RESEND_AFTER)) do
-    local run = load(id)
+  for _, run in ipairs(runs_due(key('ready', queue), BATCH, RESEND_AFTER)) do
     if too_late(run) then
       close(run, 'missed', 'no_worker')
-    elseif empty or tonumber(call('ZSCORE', key('ready', queue), id)) < overtaken then
+    elseif empty or tonumber(call('ZSCORE', key('ready', queue), run.id)) < overtaken then
       send(run)
     end
   end
@@ -34,7 +33,7 @@ end
 
 local found, listed = {}, {}
 for _, id in ipairs(suspects) do
-  local run = not listed[id] and load(id)
+  local run = not listed[id] and indexed(key('deadlines'), id)
   local verdict = run and overdue(run)
   if verdict then
     listed[id] = true

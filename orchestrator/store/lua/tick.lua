@@ -5,9 +5,9 @@ local monitor_queue = args.broker_prefix .. args.monitor_queue
 
 note_presence()
 call('HSET', key('heard'), 'beat', now, 'interval', args.monitor_interval)
-for _, id in ipairs(until_now(key('delayed'), BATCH)) do
-  call('ZREM', key('delayed'), id)
-  make_ready(load(id))
+for _, run in ipairs(runs_due(key('delayed'), BATCH)) do
+  call('ZREM', key('delayed'), run.id)
+  make_ready(run)
 end
 
 -- Notices go to the job's own workers, whose environment it names, or else to the monitor: it may be
@@ -15,7 +15,10 @@ end
 local MOST_NOTICES_OUT, NOTICE_PICKUP = 16, 5000
 local notices = {}
 local function send_notice(id, ignored)
-  local queue = load_notice(id).queue
+  local queue = (load_notice(id) or {}).queue
+  if not queue then
+    return call('ZREM', key('notices-out'), id)
+  end
   call('ZADD', key('notices-out'), now + NOTICE_PICKUP, id)
   local served = not unserved(queue)
   if served and not (ignored and call('EXISTS', args.broker_prefix .. queue) == 1) then

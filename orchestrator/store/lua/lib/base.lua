@@ -54,6 +54,34 @@ local function load(id)
   return run.id and run
 end
 
+-- A run that an index names. If its record is gone (evicted, or deleted by hand), the entry goes too:
+-- an error here would stop every tick or sweep from now on.
+local function indexed(zset, id)
+  local run = load(id)
+  if not run then
+    call('ZREM', zset, id)
+  end
+  return run
+end
+
+local function runs_due(zset, most, earlier_by)
+  local runs = {}
+  for _, id in ipairs(until_now(zset, most, earlier_by)) do
+    runs[#runs + 1] = indexed(zset, id)
+  end
+  return runs
+end
+
+local function first_run(zset)
+  while true do
+    local id = first(zset)
+    local run = id and indexed(zset, id)
+    if run or not id then
+      return run
+    end
+  end
+end
+
 local function save(run, changes)
   local flat = {}
   for field, value in pairs(changes) do

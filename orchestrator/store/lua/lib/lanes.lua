@@ -43,22 +43,24 @@ end
 
 local function admit()
   while true do
-    local chosen, earliest
+    local chosen, earliest, its_lane
     for _, lane in ipairs(call('SMEMBERS', key('contended'))) do
       local id, seq = first(key('waiting', lane))
       if not id then
         call('SREM', key('contended'), lane)
       elseif (not chosen or seq < earliest) and has_room(lane) then
-        chosen, earliest = id, seq
+        chosen, earliest, its_lane = id, seq, lane
       end
     end
     if not chosen then
       return
     end
-    local run = load(chosen)
-    call('ZREM', key('waiting', run.lane), run.id)
-    occupy(run.lane, 1)
-    make_ready(run)
+    local run = indexed(key('waiting', its_lane), chosen)
+    if run then
+      call('ZREM', key('waiting', run.lane), run.id)
+      occupy(run.lane, 1)
+      make_ready(run)
+    end
   end
 end
 
@@ -72,8 +74,7 @@ local function leave_lanes(run)
     occupy(run.lane, -1)
   end
   call('ZREM', key('active', run.job), run.id)
-  local following = first(key('active', run.job))
-  following = following and load(following)
+  local following = first_run(key('active', run.job))
   if following and following.phase == 'behind' then
     join_lane(following)
   end

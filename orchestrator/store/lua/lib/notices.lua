@@ -25,10 +25,16 @@ local function settle_notice(notice, state, error)
   if following then
     call('ZADD', key('notices-due'), now, following)
   end
+  local streak, told = key('streak', notice.job), 'told:' .. notice.to
   if state == 'failed' and notice.event == 'result' then
     call('HDEL', key('delivered'), notice.job) -- so that the same output counts as news again
-  elseif state == 'failed' and notice.event ~= 'recovery' then
-    call('HDEL', key('streak', notice.job), 'told:' .. notice.to)
+  elseif state == 'failed' and number_in(streak, told) == notice.created_at then
+    -- The next failure tries again. Whoever got the first alert is still owed the recovery.
+    if notice.event == 'reminder' then
+      call('HSET', streak, told, 0)
+    else
+      call('HDEL', streak, told)
+    end
   end
 end
 

@@ -5,10 +5,28 @@ local OUTAGE_AFTER = 1500 -- beat ticks at least twice a second
 local LONGEST_AMNESTY = 10000
 local GRACE = 2000 -- a worker reports four times a second, and gets this long to act on a deadline itself
 
+-- Whatever was to happen in a while still does, though the clock has stepped back. Slots are not moved:
+-- they are times of day, and none may fire twice.
+local function step_back(by)
+  local zsets = { key('leases'), key('deadlines'), key('delayed'), key('notices-due'), key('notices-out') }
+  for _, queue in ipairs(call('SMEMBERS', key('queues'))) do
+    zsets[#zsets + 1] = key('ready', queue)
+  end
+  for _, zset in ipairs(zsets) do
+    for _, member in ipairs(call('ZRANGE', zset, 0, -1)) do
+      call('ZINCRBY', zset, -by, member)
+    end
+  end
+  call('DEL', key('taken'), key('served'), key('heard'), key('pinged'))
+end
+
 -- If nobody has been heard from, Redis was away, or its clock stepped. Workers then get as long again to
 -- report before any is judged. They see that `amnesty` has changed, and report on every attempt.
 local function note_presence()
   local seen = tonumber(call('GETSET', key('seen'), now) or nil)
+  if seen and seen - now > OUTAGE_AFTER then
+    step_back(seen - now)
+  end
   if not seen or math.abs(now - seen) > OUTAGE_AFTER then
     local granted = math.min(tonumber(call('GET', key('amnesty')) or 0), now + LONGEST_AMNESTY)
     local earned = seen and now + math.min(math.abs(now - seen) + 1000, LONGEST_AMNESTY) or now

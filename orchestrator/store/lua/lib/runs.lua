@@ -86,8 +86,8 @@ end
 
 local function active_runs(job)
   local runs = {}
-  for index, id in ipairs(call('ZRANGE', key('active', job), 0, -1)) do
-    runs[index] = load(id)
+  for _, id in ipairs(call('ZRANGE', key('active', job), 0, -1)) do
+    runs[#runs + 1] = indexed(key('active', job), id)
   end
   return runs
 end
@@ -130,16 +130,16 @@ end
 -- The job's own lane is its overlap policy. The run keeps a copy of the job, so that no edit reaches it.
 local function open(id, spec, trigger, due_at)
   local job = cjson.decode(spec)
-  local earlier = first(key('active', job.name))
+  local earlier = first_run(key('active', job.name))
   local blocked = earlier and job.overlap == 'skip'
-  if blocked and trigger == 'schedule' and load(earlier).phase ~= 'claimed' and unserved(job.queue) then
+  if blocked and trigger == 'schedule' and earlier.phase ~= 'claimed' and unserved(job.queue) then
     -- What stands in the way is not the earlier run, but that nobody is there to finish it.
     return record_gap(id, job.name, { reason = 'no_worker', first = due_at, last = due_at, slots = 1 })
   elseif trigger == 'schedule' then
     call('HDEL', key('gap'), job.name)
   end
   if blocked then
-    return skip(id, job.name, trigger, due_at, 'run ' .. earlier .. ' had not ended')
+    return skip(id, job.name, trigger, due_at, 'run ' .. earlier.id .. ' had not ended')
   end
   for _, found in ipairs(job.overlap == 'replace' and active_runs(job.name) or {}) do
     cancel(load(found.id), 'overlap')
