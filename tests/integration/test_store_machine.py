@@ -207,7 +207,7 @@ class Machine(RuleBasedStateMachine):
         self.path.write_text(jobs_file(specs, limits))
         self.fleet = load_fleet(self.path)
         jobs.apply(self.store, self.fleet)
-        for job, old in self.model.specs.items():
+        for job in self.model.specs:
             if job not in specs:
                 self.model.withdraw(job)
         for run in self.model.runs:
