@@ -26,7 +26,7 @@ class LocalRun(Driver):
         now = datetime.now(UTC)
         self.run = Run(id=new_id(), job=job.name, state=State.RUNNING, due_at=now, started_at=now)
         self.journal: list[AnyEntry] = []
-        self._claim = Claim(self.run, job, token="", journal=self.journal, stored=0, input=input)
+        self._claim = Claim(self.run, job, token="", journal=self.journal, stored=0, vouched=inf, input=input)
         self._backend = job.backends[0].name
 
     async def confirm(self, session: Session) -> None:

@@ -51,6 +51,7 @@ async def read_cli(reader_type, pieces):
         watch=Watchdog(resolve({}), count().__next__),
         backend=SimpleNamespace(name="m"),
         journal=journal,
+        redact=str,
         record=journal.append,
         spend=spent.append,
         settle_cost=spent.append,
