@@ -4,9 +4,12 @@ from datetime import UTC, datetime
 
 import pytest
 
+from orchestrator.core.reasons import Failure, Reason
+from orchestrator.core.records import Pulse
 from orchestrator.errors import BadInput
 from orchestrator.runtime.beat import Beat
 from orchestrator.runtime.monitor import sweep
+from orchestrator.runtime.outcome import Outcome, conclude
 from orchestrator.store import jobs, overview, runs
 from orchestrator.store.attempts import Worker
 from tests.support.waiting import until
@@ -141,3 +144,15 @@ def test_when_the_clock_steps_back_a_dead_worker_is_still_found_in_a_lease(site)
     client.delete("headway:amnesty")
 
     assert until(lambda: sweep(site.store, 1))[0].run.id == run
+
+
+def test_missed_slots_share_no_record_across_one_that_ran(site):
+    site.apply('[jobs.j]\ncommand = "true"\nretries = 1\nevery = "600ms"')
+    until(lambda: site.tick() is not None and len(site.history("j")) == 2)
+    claim = Worker(site.store, "w", lease=60).claim(site.history("j")[-1].id, 1, "t")
+    conclude(site.store, claim, Outcome(Failure(Reason.WORKER_LOST, "x"), None, Pulse(), 0, 0))
+    site.store.client.delete("headway:served")
+
+    until(lambda: site.tick() is not None and sum(run.slots for run in site.history("j")) >= 3)
+
+    assert [run.state for run in site.history("j")] == ["missed", "running", "missed"]

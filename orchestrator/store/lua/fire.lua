@@ -31,7 +31,6 @@ local function fire(slot)
   end
   if slot.run and not moved then
     if backlog >= LONGEST_BACKLOG then
-      call('HDEL', key('gap'), slot.job)
       skip(slot.id, slot.job, 'schedule', slot.run, backlog .. ' earlier runs had not ended')
     else
       open(slot.id, spec, 'schedule', slot.run)

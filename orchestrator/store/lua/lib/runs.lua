@@ -100,12 +100,13 @@ local function withdraw_slots(job, reason)
   end
 end
 
--- Slots that were lost in a row, for one reason, share a record.
+-- Slots that were lost for one reason, with no record between them, share a record.
 local function record_gap(id, job, gap)
   local state = gap.reason == 'paused' and 'skipped' or 'missed'
   local open = call('HGET', key('gap'), job)
   local known = open and call('HMGET', key('run', open), 'reason', 'last_due_at', 'slots')
-  if known and known[1] == gap.reason and tonumber(known[2]) < gap.first then
+  local later = known and known[1] == gap.reason and tonumber(known[2]) < gap.first
+  if later and call('ZCOUNT', key('runs', job), '(' .. known[2], '(' .. whole(gap.first)) == 0 then
     id = open
     save({ id = id }, { last_due_at = gap.last, slots = known[3] + gap.slots, ended_at = now })
   else
@@ -135,10 +136,7 @@ local function open(id, spec, trigger, due_at)
   if blocked and trigger == 'schedule' and earlier.phase ~= 'claimed' and unserved(job.queue) then
     -- What stands in the way is not the earlier run, but that nobody is there to finish it.
     return record_gap(id, job.name, { reason = 'no_worker', first = due_at, last = due_at, slots = 1 })
-  elseif trigger == 'schedule' then
-    call('HDEL', key('gap'), job.name)
-  end
-  if blocked then
+  elseif blocked then
     return skip(id, job.name, trigger, due_at, 'run ' .. earlier.id .. ' had not ended')
   end
   for _, found in ipairs(job.overlap == 'replace' and active_runs(job.name) or {}) do
