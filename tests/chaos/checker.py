@@ -34,7 +34,8 @@ class Checker:
                 begun[run.job, attempt.worker].append(attempt)
         for deed in [*evidence.programs, *evidence.requests]:
             if earlier := [attempt for attempt in begun[deed.job, deed.worker] if attempt.at <= deed.at + ROUNDING]:
-                owner = max(earlier, key=lambda attempt: attempt.at)
+                # Records round down, so an attempt that had surely begun comes before one that only may have.
+                owner = max(earlier, key=lambda attempt, at=deed.at: (attempt.at <= at, attempt.at))
                 self._deeds[owner.run, owner.number].append(deed)
             else:
                 self.strays.append(deed)
