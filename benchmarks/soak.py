@@ -1,4 +1,4 @@
-"""Memory and disk over 100,000 runs under `headway up`, with Flower. Takes about a quarter of an hour."""
+"""Memory and disk over 100,000 runs under `headway up`, with Flower. Takes about twelve minutes."""
 
 import re
 import sys
