@@ -64,7 +64,7 @@ def deliver(store: Store, notice_id: str) -> None:
     try:
         if target is None:
             raise _Hopeless(Reason.SETUP, "the job no longer notifies this recipient")
-        asyncio.run(_send(notice, target, config.folder, environment))
+        asyncio.run(_send(notice, target, config.folder, environment, redact))
     except Failure as failure:
         error = one_line(redact(failure.detail), 400)
         delay = None if isinstance(failure, _Hopeless) else next_try(notice.tries, age, failure.retry_after)
@@ -75,15 +75,13 @@ def deliver(store: Store, notice_id: str) -> None:
         log.event("delivered", **about)
 
 
-async def _send(notice: Notice, target: NotifyTable, folder: str, environment: Environment) -> None:
+async def _send(notice: Notice, target: NotifyTable, folder: str, environment: Environment, redact: Redactor) -> None:
     try:
         async with asyncio.timeout(TIMEOUT):
             if target.webhook:
                 await _post(notice, target, environment)
             else:
-                await _run(
-                    _program(notice, target, folder, environment), environment.redacting(target.texts_with_variables())
-                )
+                await _run(_program(notice, target, folder, environment), redact)
     except TimeoutError:
         raise Failure(Reason.NETWORK, f"no answer in {TIMEOUT:g}s") from None
 
