@@ -82,6 +82,7 @@ def assemble(
             notify={recipient: file.notify[recipient] for recipient in recipients},
             budget=budget,
             fleet_budget=fleet_budget,
+            hedge=table.hedge,
         )
         yield job, [fill(tool, values) for tool in tools if tool not in (SHELL, *job.tools, *job.mcp)]
 

@@ -38,6 +38,7 @@ class Job(BaseModel, frozen=True, defer_build=True):
     notify: dict[str, NotifyTable]
     budget: BudgetTable
     fleet_budget: BudgetTable
+    hedge: bool | float = True  # a number is a fixed delay
 
     @property
     def has_served_tools(self) -> bool:

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from orchestrator.config.backend import BackendTable
-from orchestrator.config.durations import Duration, DurationOrZero
+from orchestrator.config.durations import Duration, DurationOrZero, positive_seconds
 from orchestrator.config.limits import LimitsTable
 from orchestrator.config.problems import AnyCase, Table
 from orchestrator.config.results import NO_BUDGET, AlertTable, BudgetTable, DeliverTable, ExpectTable, NotifyTable
@@ -35,6 +35,13 @@ Overlap = Literal["skip", "queue", "replace", "allow"]
 Failover = Literal["always", "before-tools"]
 
 
+def _hedge(value: object) -> bool | float:
+    try:
+        return value if isinstance(value, bool) else positive_seconds(value)
+    except ValueError:
+        raise ValueError('must be true, false, or a fixed delay such as "20s"') from None
+
+
 class JobTable(Table):
     """A job, or `[defaults]`. Which keys were set matters as much as their values."""
 
@@ -59,6 +66,7 @@ class JobTable(Table):
     limits: LimitsTable = Field(default_factory=LimitsTable)
     retries: Annotated[int, Field(ge=0, le=100, strict=True)] | None = None
     failover: Annotated[Failover, AnyCase] = "always"
+    hedge: Annotated[bool | float, BeforeValidator(_hedge)] = True
     description: str | None = None
     only_if: Command | None = None
     expect: Annotated[ExpectTable | None, shorthand("pattern")] = None

@@ -42,6 +42,7 @@ class Settings(BaseSettings):
     lease: Annotated[Duration, Field(ge=0.5)] = 10.0
     monitor_interval: Annotated[Duration, Field(ge=0.05)] = 1.0
     shutdown_grace: DurationOrZero = 20.0
+    cool_down: Duration = 60.0
     keep_runs: Annotated[int, Field(ge=1)] = 1000
     keep_for: Duration = 30 * 86400.0
     metrics_port: Port | None = None

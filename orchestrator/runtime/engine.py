@@ -54,7 +54,7 @@ class Engine:
         on_child: Callable[[Claim, bool], None],
     ) -> None:
         self._settings = settings
-        self._worker = Worker(store, name, settings.lease, concurrency)
+        self._worker = Worker(store, name, settings.lease, concurrency, settings.cool_down)
         self._reporter = Reporter(self._worker, on_child)
         self.queues = queues
         self._stop_at = inf

@@ -58,10 +58,11 @@ class Overdue:
 class Worker:
     """One worker process's dealings with the store."""
 
-    def __init__(self, store: Store, node: str, lease: float, concurrency: int = 1) -> None:
+    def __init__(self, store: Store, node: str, lease: float, concurrency: int = 1, cool_down: float = 60.0) -> None:
         self.store = store
         self.name = f"{node}#{new_id()[:6]}"  # a restarted worker must not inherit its predecessor's lease
         self.lease = lease
+        self.cool_down = cool_down
         self.epoch = ""  # changes when stored deadlines can no longer be trusted
         self._about = {"node": node, "lease": lease, "concurrency": concurrency}
 
