@@ -48,7 +48,7 @@ def test_health_names_each_broken_part_and_dead_man_pings_cease(deploy, watcher)
     watcher.pings.clear()
     assert "has been stuck" in until(lambda: site.cli("health", "--live", "beat", code=None).stderr)
     assert "alive" in site.cli("health", "--live", "worker").stdout
-    assert "Beat has not ticked" in site.cli("status").stdout
+    until(lambda: "Beat has not ticked" in site.cli("status").stdout, "status to name beat")
     assert watcher.pings == []
 
     site.broker.app.control.cancel_consumer("default", reply=True, limit=2)
