@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from celery import signals
 from celery.concurrency.thread import TaskPool
 
-from orchestrator.config.schema import MONITOR_QUEUE
+from orchestrator.config.queues import MONITOR_QUEUE
 from orchestrator.runtime import endpoint, liveness, log
 from tasks import flower_view
 from tasks.celery_app import app, broker

@@ -1,6 +1,6 @@
 """The task by which `health` proves that a queue is served."""
 
-from orchestrator.config.schema import MONITOR_QUEUE
+from orchestrator.config.queues import MONITOR_QUEUE
 from orchestrator.errors import HeadwayError
 from orchestrator.runtime.broker import PING_TASK
 from orchestrator.store import pings

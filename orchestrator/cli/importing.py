@@ -71,8 +71,8 @@ def _own_name() -> str:
 
 
 def _options(host: str | None, timezone: str | None, keep_secrets: bool) -> "Options":
+    from orchestrator.config.queues import MONITOR_QUEUE
     from orchestrator.config.schedule import clean_timezone
-    from orchestrator.config.schema import MONITOR_QUEUE
     from orchestrator.config.settings import worker_environment
     from orchestrator.importers.source import Options
 

@@ -15,9 +15,10 @@ from orchestrator.config.backend import COMMAND, EXECUTABLES, Backend
 from orchestrator.config.job import Job
 from orchestrator.config.limits import combine
 from orchestrator.config.problems import Problem
+from orchestrator.config.queues import MONITOR_QUEUE, QUEUE_NAME
 from orchestrator.config.results import NO_BUDGET, check_prices
 from orchestrator.config.schedule import Schedule, to_millis
-from orchestrator.config.schema import DEFAULT_LANE, MONITOR_QUEUE, QUEUE_NAME, SHELL, FileTable, JobTable
+from orchestrator.config.schema import DEFAULT_LANE, SHELL, FileTable, JobTable
 from orchestrator.config.templates import fill, fill_shell
 from orchestrator.errors import suggest
 

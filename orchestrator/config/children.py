@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from orchestrator.config.job import Job
 from orchestrator.config.problems import Problem
+from orchestrator.config.queues import DEFAULT_QUEUE
 from orchestrator.config.results import check_prices
-from orchestrator.config.schema import DEFAULT_QUEUE, SHELL
+from orchestrator.config.schema import SHELL
 from orchestrator.errors import suggest
 
 LARGEST_FAMILY = 100  # a run carries a copy of each job that it can reach

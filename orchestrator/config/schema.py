@@ -8,6 +8,7 @@ from orchestrator.config.backend import BackendTable
 from orchestrator.config.durations import Duration, DurationOrZero, positive_seconds
 from orchestrator.config.limits import LimitsTable
 from orchestrator.config.problems import AnyCase, Table
+from orchestrator.config.queues import DEFAULT_QUEUE
 from orchestrator.config.results import NO_BUDGET, AlertTable, BudgetTable, DeliverTable, ExpectTable, NotifyTable
 from orchestrator.config.schedule import clean_cron
 from orchestrator.config.tools import McpTable, ToolTable
@@ -27,9 +28,6 @@ from orchestrator.config.values import (
 
 SHELL = "shell"
 DEFAULT_LANE = "cron"
-DEFAULT_QUEUE = "default"
-MONITOR_QUEUE = "monitor"
-QUEUE_NAME = r"[\w.-]+"
 
 Overlap = Literal["skip", "queue", "replace", "allow"]
 Failover = Literal["always", "before-tools"]

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+from orchestrator.config.queues import DEFAULT_QUEUE, MONITOR_QUEUE
 from orchestrator.config.redis_url import RedisAddress
-from orchestrator.config.schema import DEFAULT_QUEUE, MONITOR_QUEUE
 from orchestrator.config.settings import Settings
 from orchestrator.core.records import session_id
 from orchestrator.runtime import log

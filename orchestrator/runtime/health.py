@@ -5,7 +5,7 @@ import time
 from msgspec import Struct
 
 from orchestrator.config.durations import show_duration
-from orchestrator.config.schema import DEFAULT_QUEUE, MONITOR_QUEUE
+from orchestrator.config.queues import DEFAULT_QUEUE, MONITOR_QUEUE
 from orchestrator.errors import HeadwayError
 from orchestrator.runtime.broker import Broker
 from orchestrator.store import jobs, overview, pings

@@ -9,7 +9,7 @@ import sys
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from orchestrator.config.schema import DEFAULT_QUEUE, MONITOR_QUEUE, QUEUE_NAME
+from orchestrator.config.queues import DEFAULT_QUEUE, MONITOR_QUEUE, QUEUE_NAME
 from orchestrator.config.settings import Settings
 from orchestrator.errors import BadInput, HeadwayError
 

@@ -15,7 +15,7 @@ from math import inf
 from typing import IO, Any
 
 from orchestrator.config.loader import Fleet
-from orchestrator.config.schema import DEFAULT_QUEUE
+from orchestrator.config.queues import DEFAULT_QUEUE
 from orchestrator.config.settings import Settings
 from orchestrator.config.watch import FleetWatch
 from orchestrator.errors import HeadwayError

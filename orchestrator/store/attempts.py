@@ -10,7 +10,7 @@ import msgspec
 
 from orchestrator.config.backend import COMMAND
 from orchestrator.config.job import Job
-from orchestrator.config.schema import DEFAULT_QUEUE
+from orchestrator.config.queues import DEFAULT_QUEUE
 from orchestrator.core.budget import Today
 from orchestrator.core.failover import Decision
 from orchestrator.core.journal import AnyEntry

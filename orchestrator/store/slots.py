@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from orchestrator.config.schema import MONITOR_QUEUE
+from orchestrator.config.queues import MONITOR_QUEUE
 from orchestrator.core.records import new_id
 from orchestrator.core.slots import Plan
 from orchestrator.store.client import BROKER_PREFIX, WAKE_CHANNEL, Store, millis
