@@ -8,7 +8,7 @@ from orchestrator.backends import http
 from orchestrator.backends.anthropic_events import EventAssembler
 from orchestrator.backends.context import Context
 from orchestrator.backends.history import Call, Turn
-from orchestrator.backends.tool_loop import converse
+from orchestrator.backends.model_call import Api
 from orchestrator.config.backend import Backend
 from orchestrator.tools.toolbox import Description
 
@@ -19,18 +19,14 @@ ROOM_AFTER_THINKING = 8_000
 Json = dict[str, Any]
 
 
-async def run(context: Context) -> str:
-    return await converse(context, _request, EventAssembler)
-
-
-def _request(context: Context, turns: list[Turn], tools: list[Description]) -> http.Request:
-    backend, environment = context.backend, context.environment
+def _request(context: Context, backend: Backend, turns: list[Turn], tools: list[Description]) -> http.Request:
+    environment = context.environment
     headers = {"anthropic-version": API_VERSION}
     if backend.api_key_env:
         headers["x-api-key"] = environment.key(backend.api_key_env)
     body = {
         "model": environment.expand(backend.model or ""),
-        "messages": _messages(context, turns),
+        "messages": _messages(context.prompt, backend, turns),
         "stream": True,
         **_lengths(backend, turns),
         **_tools(tools, turns),
@@ -61,15 +57,15 @@ def _tools(tools: list[Description], turns: list[Turn]) -> Json:
     return {}
 
 
-def _messages(context: Context, turns: list[Turn]) -> list[Json]:
-    messages: list[Json] = [{"role": "user", "content": [{"type": "text", "text": context.prompt}]}]
+def _messages(prompt: str, backend: Backend, turns: list[Turn]) -> list[Json]:
+    messages: list[Json] = [{"role": "user", "content": [{"type": "text", "text": prompt}]}]
     for turn in turns:
         if messages[-1]["role"] == "user":  # otherwise this goes on with a paused turn
             messages.append({"role": "assistant", "content": []})
         messages[-1]["content"] += _said(turn)
         if turn.calls:
             messages.append({"role": "user", "content": [_result(call) for call in turn.calls]})
-    if cache := context.backend.cache:
+    if cache := backend.cache:
         # The prompt serves the job's next run, the last request's end is read now, and this one's end is written.
         ours = [message for message in messages if message["role"] == "user"]
         for message in (ours[0], *ours[-2:]):
@@ -94,3 +90,6 @@ def _said(turn: Turn) -> list[Json]:
 def _result(call: Call) -> Json:
     content = call.result if call.result.strip() else "(no output)"
     return {"type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": call.failed}
+
+
+API = Api(_request, EventAssembler)

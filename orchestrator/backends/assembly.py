@@ -28,11 +28,12 @@ class Assembler(ABC):
     """Tells the watchdog of whatever in a message is new. An empty or repeated field is not."""
 
     def __init__(self, watch: Watchdog) -> None:
-        self.watch = watch
+        self.watch = watch  # replaced when a hedge is decided
         self.finish_reason: str | None = None
         self.closed = False  # the server has said that nothing follows
         self.usage = Usage()
-        self._most_read = self._most_written = self._size = 0
+        self.size = 0
+        self._most_read = self._most_written = 0
 
     @property
     @abstractmethod
@@ -72,8 +73,8 @@ class Assembler(ABC):
 
     def _grew(self, event: Event, size: int) -> None:
         self.watch.saw(event)
-        self._size += size
-        if self._size > LARGEST_REPLY:
+        self.size += size
+        if self.size > LARGEST_REPLY:
             raise Failure(Reason.INCOMPLETE_ANSWER, f"the reply grew past {LARGEST_REPLY // 2**20} MiB")
 
     def _add_text(self, parts: list[str], text: object, event: Event) -> None:
@@ -105,25 +106,26 @@ def claim_id(given: str, used_ids: set[str]) -> str:
 
 
 async def read(response: aiohttp.ClientResponse, assembler: Assembler) -> None:
+    assembler.watch.saw(Event.KEEPALIVE)
     if response.content_type == "text/html":
         raise Failure(Reason.BAD_REQUEST, "the server answered with a web page; check base_url")
     await (_read_whole if response.content_type == "application/json" else _read_stream)(response, assembler)
 
 
 async def _read_stream(response: aiohttp.ClientResponse, assembler: Assembler) -> None:
-    events, watch = ServerSentEvents(), assembler.watch
+    events = ServerSentEvents()
     try:
         with ExitStack() as finishing:
             async with asyncio.timeout(None) as grace:
                 async for data in response.content.iter_any():
-                    watch.saw(Event.KEEPALIVE)
+                    assembler.watch.saw(Event.KEEPALIVE)
                     for event in events.feed(data):
                         assembler.add(event)
                     if assembler.closed:
                         return
                     if assembler.finish_reason and grace.when() is None:
                         grace.reschedule(asyncio.get_running_loop().time() + USAGE_GRACE)
-                        finishing.enter_context(watch.excused(2 * USAGE_GRACE))
+                        finishing.enter_context(assembler.watch.excused(2 * USAGE_GRACE))
     except (TimeoutError, aiohttp.ClientError):
         if not assembler.finish_reason:
             raise

@@ -41,8 +41,8 @@ def _arguments(context: Context, server: tool_server.Address) -> list[str]:
     shell = ["Bash"] if job.shell else []
     allowed = [*shell, *[f"mcp__{tool_server.SERVER_NAME}"] * job.has_served_tools]
     argv = [*own, "-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
-    argv += ["--no-session-persistence", "--strict-mcp-config", "--max-turns", str(context.turns_left())]
-    if (cost := context.cost_left()) is not None:
+    argv += ["--no-session-persistence", "--strict-mcp-config", "--max-turns", str(context.meter.turns_left())]
+    if (cost := context.meter.cost_left()) is not None:
         argv += ["--max-budget-usd", f"{cost:.6g}"]
     call_back = {"type": "http", "headers": {"Authorization": f"Bearer ${{{cli.TOKEN}}}"}}
     # A hook that times out lets the call through, so this one outlasts the attempt.

@@ -130,7 +130,7 @@ class Reader(cli.Reader[_Line]):
     def _begun(self, message: str, usage: dict[str, Any] | None) -> None:
         """A model call is judged by what was spent before it, and counted even if it may not go on."""
         try:
-            self._context.turns_left()
+            self._context.meter.turns_left()
         finally:
             self._tally.add(message, usage)
 
@@ -182,7 +182,7 @@ class Reader(cli.Reader[_Line]):
         if result.subtype == "error_max_turns":
             raise Failure(Reason.TURN_LIMIT, f"the run made its {self._watch.limits.turns} model calls")
         if result.subtype == "error_max_budget_usd":
-            self._context.turns_left()  # which names the budget, unless the limit came from the CLI's settings
+            self._context.meter.turns_left()  # which names the budget, unless the limit came from the CLI's settings
             raise Failure(Reason.BUDGET, text or "the CLI reached its cost limit")
         if result.is_error or (result.subtype or "").startswith("error"):
             error = {"message": text or result.terminal_reason or result.subtype, "code": self._error_code}

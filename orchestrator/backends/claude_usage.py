@@ -35,15 +35,15 @@ class Tally:
         self._spend_beyond(self._total, (tokens(usage, field) for field in _FIELDS))
         self._spend_beyond(self._total, (sum(tokens(model, field) for model in models) for field in _FIELDS_BY_MODEL))
         if cost is not None:
-            self._context.settle_cost(cost)
+            self._context.meter.settle_cost(cost)
         elif not any(self._total):
-            self._context.spend(Usage())
+            self._context.meter.spend(Usage())
 
     def _spend_beyond(self, counted: list[int], reported: Iterable[int]) -> list[int]:
         more = [max(now - before, 0) for before, now in zip(counted, reported, strict=True)]
         if any(more):
             fresh, written, cache_read, cache_write = more
-            self._context.spend(Usage(fresh + cache_read + cache_write, written, cache_read, cache_write))
+            self._context.meter.spend(Usage(fresh + cache_read + cache_write, written, cache_read, cache_write))
             self._total = _sum(self._total, more)
         return more
 

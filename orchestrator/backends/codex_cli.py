@@ -45,7 +45,7 @@ _SWITCHES = {
 
 
 async def run(context: Context) -> str:
-    context.turns_left()
+    context.meter.turns_left()
     context.watch.expects_silence = True  # it prints nothing while the model streams
     job, own, reader = context.job, cli.own_arguments(context), Reader(context)
     async with tool_server.serve(context) as server:
@@ -65,7 +65,7 @@ async def run(context: Context) -> str:
             return await cli.attend(context, reader, arguments, env)
         finally:
             if usage := reader.usage():
-                context.spend(usage)
+                context.meter.spend(usage)
 
 
 def _defaults(context: Context, config: Config, server: tool_server.Address, hidden: Iterable[str]) -> Table:

@@ -92,7 +92,7 @@ class Reader(cli.Reader[_Line]):
         self._worked = True
         if self._model_is_next:
             self._model_is_next = False
-            self._context.turns_left(budgets=False)  # ending Codex now would only lose what it has spent
+            self._context.meter.turns_left(budgets=False)  # ending Codex now would only lose what it has spent
             self._context.turn_made()
 
     def _called(self, item: _Item, ended: bool) -> None:

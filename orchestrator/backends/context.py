@@ -18,6 +18,20 @@ from orchestrator.tools.toolbox import Description
 TOOL_OUTPUT = 32 * 2**10  # bytes of one tool's output that the model and the journal get
 
 
+class Meter(Protocol):
+    def turns_left(self, *, budgets: bool = True) -> int:
+        """Call before each model call: how many are left. Raises Failure if none is, or if a budget is spent."""
+
+    def spend(self, usage: Usage) -> None:
+        """Add what one model call used, even if it failed. Call it with no tokens if a finished call reported none."""
+
+    def settle_cost(self, total: float) -> None:
+        """A CLI's own word on what this whole attempt has cost, which replaces the sum so far."""
+
+    def cost_left(self) -> float | None:
+        """How much the tightest cost budget still allows, if there is one."""
+
+
 class Context(Protocol):
     job: Job
     backend: Backend
@@ -27,6 +41,9 @@ class Context(Protocol):
     redact: Redactor  # use it before cutting any text: half of a secret is no longer known for one
     processes: Processes
     http: aiohttp.ClientSession
+
+    @property
+    def meter(self) -> Meter: ...
 
     @property
     def journal(self) -> Sequence[AnyEntry]:
@@ -50,16 +67,5 @@ class Context(Protocol):
     def printed(self) -> str:
         """All of that, once nothing more will come."""
 
-    def turns_left(self, *, budgets: bool = True) -> int:
-        """Call before each model call: how many are left. Raises Failure if none is, or if a budget is spent."""
-
-    def turn_made(self) -> None: ...
-
-    def spend(self, usage: Usage) -> None:
-        """Add what one model call used, even if it failed. Call it with no tokens if a finished call reported none."""
-
-    def settle_cost(self, total: float) -> None:
-        """A CLI's own word on what this whole attempt has cost, which replaces the sum so far."""
-
-    def cost_left(self) -> float | None:
-        """How much the tightest cost budget still allows, if there is one."""
+    def turn_made(self) -> None:
+        """The model has answered one call."""

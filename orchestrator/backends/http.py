@@ -17,11 +17,10 @@ import msgspec
 
 from orchestrator.backends.context import Context
 from orchestrator.backends.faults import classify
-from orchestrator.config.backend import map_texts
+from orchestrator.config.backend import Backend, map_texts
 from orchestrator.config.watch import stamp
 from orchestrator.core.reasons import Failure, Reason
 from orchestrator.core.text import one_line
-from orchestrator.core.watchdog import Event
 
 _CONNECT_TIMEOUT = 30.0
 _LONGEST_ERROR = 2**16
@@ -76,20 +75,19 @@ def endpoint(base_url: str, path: str) -> str:
 
 
 @asynccontextmanager
-async def post(context: Context, request: Request) -> AsyncIterator[aiohttp.ClientResponse]:
+async def post(context: Context, backend: Backend, request: Request) -> AsyncIterator[aiohttp.ClientResponse]:
     """A successful response. Anything else, now or while it is read, becomes a Failure."""
-    url = endpoint(context.environment.expand(context.backend.base_url or ""), request.path)
+    url = endpoint(context.environment.expand(backend.base_url or ""), request.path)
     try:
         sending = context.http.post(
             url,
-            data=msgspec.json.encode(_body(context, request.body)),
-            headers=_headers(context, request.headers),
-            proxy=_proxy(context, url),
-            ssl=await _trust(context),
+            data=msgspec.json.encode(_body(context, backend, request.body)),
+            headers=_headers(context, backend, request.headers),
+            proxy=_proxy(context, backend, url),
+            ssl=await _trust(context, backend),
             allow_redirects=False,  # a redirect could carry the prompt to another host
         )
         async with sending as response:
-            context.watch.saw(Event.KEEPALIVE)
             if response.status >= 300:
                 raise classify(response.status, await _error_text(response), response.headers)
             yield response
@@ -108,10 +106,10 @@ async def post(context: Context, request: Request) -> AsyncIterator[aiohttp.Clie
         raise Failure(Reason.SETUP, f"cannot make the request: {error}") from None
 
 
-def _body(context: Context, ours: dict[str, Any]) -> dict[str, Any]:
+def _body(context: Context, backend: Backend, ours: dict[str, Any]) -> dict[str, Any]:
     """An `extra` field replaces ours, but a list adds to ours, and `false` takes a table of ours away."""
     body = dict(ours)
-    for key, value in map_texts(context.environment.expand, context.backend.extra).items():
+    for key, value in map_texts(context.environment.expand, backend.extra).items():
         if isinstance(ours.get(key), list) and isinstance(value, list):
             body[key] = ours[key] + value
         elif isinstance(ours.get(key), dict) and value is False:
@@ -121,15 +119,15 @@ def _body(context: Context, ours: dict[str, Any]) -> dict[str, Any]:
     return body
 
 
-def _headers(context: Context, ours: dict[str, str]) -> dict[str, str]:
-    theirs = {name: context.environment.expand(value).strip() for name, value in context.backend.headers.items()}
+def _headers(context: Context, backend: Backend, ours: dict[str, str]) -> dict[str, str]:
+    theirs = {name: context.environment.expand(value).strip() for name, value in backend.headers.items()}
     headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"} | ours
     replaced = {name.lower() for name in theirs}
     return {name: value for name, value in headers.items() if name.lower() not in replaced} | theirs
 
 
-def _proxy(context: Context, url: str) -> str | None:
-    if (written := context.backend.proxy) is None:
+def _proxy(context: Context, backend: Backend, url: str) -> str | None:
+    if (written := backend.proxy) is None:
         proxy = proxy_for(url, context.environment.variables)
     else:
         address = context.environment.expand(written or "").strip()
@@ -139,8 +137,8 @@ def _proxy(context: Context, url: str) -> str | None:
     return proxy
 
 
-async def _trust(context: Context) -> ssl.SSLContext | bool:
-    if not (written := context.backend.ca_file):
+async def _trust(context: Context, backend: Backend) -> ssl.SSLContext | bool:
+    if not (written := backend.ca_file):
         return True
     return await asyncio.to_thread(_read_ca, context.job.folder, context.environment.expand(written))
 

@@ -6,20 +6,17 @@ from typing import Any
 from orchestrator.backends import http
 from orchestrator.backends.context import Context
 from orchestrator.backends.history import Turn
+from orchestrator.backends.model_call import Api
 from orchestrator.backends.openai_chunks import ChunkAssembler
-from orchestrator.backends.tool_loop import converse
+from orchestrator.config.backend import Backend
 from orchestrator.tools.toolbox import Description
 
 # Gemini refuses a call that it has not signed, unless the call bears this word in place of a signature.
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 
 
-async def run(context: Context) -> str:
-    return await converse(context, _request, ChunkAssembler)
-
-
-def _request(context: Context, turns: list[Turn], tools: list[Description]) -> http.Request:
-    backend, environment = context.backend, context.environment
+def _request(context: Context, backend: Backend, turns: list[Turn], tools: list[Description]) -> http.Request:
+    environment = context.environment
     headers = {"Authorization": f"Bearer {environment.key(backend.api_key_env)}"} if backend.api_key_env else {}
     model = environment.expand(backend.model or "")
     body = {
@@ -44,3 +41,6 @@ def _messages(turns: list[Turn], model: str) -> Iterator[dict[str, Any]]:
         yield {"role": "assistant", "content": turn.text or None, "tool_calls": calls} | turn.echo
         for call in turn.calls:
             yield {"role": "tool", "tool_call_id": call.id, "content": call.result}
+
+
+API = Api(_request, ChunkAssembler)

@@ -15,6 +15,7 @@ from orchestrator.config.values import Count, EnvName, Headers, Money, Text, Url
 from orchestrator.errors import suggest
 
 COMMAND = "command"
+HTTP_KINDS = ("openai", "anthropic")
 EXECUTABLES = {"claude-cli": "claude", "codex-cli": "codex"}
 ANTHROPIC_URL, ANTHROPIC_KEY = "https://api.anthropic.com", "ANTHROPIC_API_KEY"
 LEAST_THINKING = 1024

@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from orchestrator.config.backend import COMMAND
+from orchestrator.config.backend import COMMAND, HTTP_KINDS, Backend
 from orchestrator.config.durations import show_duration
 from orchestrator.config.job import Job
 from orchestrator.core.reasons import STALLS, Reason
@@ -31,12 +31,16 @@ LONGEST_RETRY_AFTER = 900.0  # a run keeps its lane slots while it waits
 
 @dataclass(frozen=True)
 class Decision:
-    """The run ends in `state`, or, if that is RUNNING, goes on with `backend` after `delay` seconds."""
+    """The run ends in `state`, or, if that is RUNNING, goes on with `backend` after `delay` seconds.
+
+    Should that backend be cooling down by then, the first of `others` that is not takes its place.
+    """
 
     state: State
     action: str
     backend: str | None = None
     delay: float = 0.0
+    others: tuple[str, ...] = ()
 
 
 def decide(job: Job, attempts: Sequence[Attempt], retry_after: float | None = None) -> Decision:
@@ -50,7 +54,7 @@ def decide(job: Job, attempts: Sequence[Attempt], retry_after: float | None = No
         return Decision(State.SKIPPED, "skip")
     if last.reason in FINAL or (last.reason is Reason.EXPECTATION and not job.command):  # the agent did finish
         return Decision(State.FAILED, "give up: no failover follows this")
-    if job.failover == "before-tools" and any(attempt.pulse.used_tools for attempt in attempts):
+    if _bound_to_backend(job, attempts):
         return Decision(State.FAILED, "give up: a tool has run, and failover is before-tools")
 
     backend = job.backend(last.backend)
@@ -66,11 +70,31 @@ def decide(job: Job, attempts: Sequence[Attempt], retry_after: float | None = No
             return Decision(State.RUNNING, f"retry {backend.name} on another worker", backend.name)
         delay = _backoff(len(faults)) if retry_after is None else retry_after
         return Decision(State.RUNNING, f"retry {backend.name} in {show_duration(delay)}", backend.name, delay)
-    if later := job.backends[job.backends.index(backend) + 1 :]:
-        return Decision(State.RUNNING, f"fail over to {later[0].name}", later[0].name)
+    if left := [unspent.name for unspent in _unspent(job, attempts)]:
+        return Decision(State.RUNNING, f"fail over to {left[0]}", left[0], others=tuple(left[1:]))
     if retry_after and retry_after > LONGEST_RETRY_AFTER:
         return Decision(State.FAILED, f"give up: {backend.name} asks for a wait of {show_duration(retry_after)}")
     return Decision(State.FAILED, "give up: no retry or backend is left")
+
+
+def spares(job: Job, attempts: Sequence[Attempt]) -> list[Backend]:
+    """The backends on which a call of the last attempt, which is under way, may be hedged."""
+    if job.hedge is False or _bound_to_backend(job, attempts):
+        return []
+    later = job.backends[job.backends.index(job.backend(attempts[-1].backend)) + 1 :]
+    return [backend for backend in _unspent(job, attempts) if backend.kind in HTTP_KINDS and backend in later]
+
+
+def _bound_to_backend(job: Job, attempts: Sequence[Attempt]) -> bool:
+    return job.failover == "before-tools" and any(attempt.pulse.used_tools for attempt in attempts)
+
+
+def _unspent(job: Job, attempts: Sequence[Attempt]) -> list[Backend]:
+    """The backends on which no attempt has failed. One that was cooling down or lost to a hedge comes last."""
+    spent = {attempt.backend for attempt in attempts if attempt.reason is not Reason.WORKER_SHUTDOWN}
+    spent.add(attempts[-1].backend)
+    suspect = {name for attempt in attempts for name in (*attempt.passed_over, *attempt.outrun)}
+    return sorted((backend for backend in job.backends if backend.name not in spent), key=lambda b: b.name in suspect)
 
 
 def _backoff(faults: int) -> float:

@@ -79,17 +79,24 @@ def call_ids(journal: Sequence[AnyEntry]) -> set[str]:
     return {call.id for entry in journal if isinstance(entry, Reply) for call in entry.calls}
 
 
-def repeats(journal: Sequence[AnyEntry], attempt: int) -> int:
-    """How often the attempt's last call has given the same result, with nothing new in between.
+class Repeats:
+    """How often an attempt's latest call has given the same result, with nothing new in between.
 
     Going round several calls counts too. Running one test again after each new edit does not.
     """
-    asked = {c.id: (c.name, "".join(c.arguments.split())) for e in journal if isinstance(e, Reply) for c in e.calls}
-    seen, streak, last = set(), Counter[object](), None
-    for entry in journal:
-        if isinstance(entry, ToolEnd) and entry.attempt == attempt:
-            if (last := (asked.get(entry.call), entry.output)) not in seen:
-                seen.add(last)
-                streak.clear()
-            streak[last] += 1
-    return streak[last]
+
+    def __init__(self) -> None:
+        self._asked: dict[str, tuple[str, str]] = {}
+        self._seen: set[object] = set()
+        self._streak = Counter[object]()
+
+    def after(self, entry: AnyEntry) -> int:
+        if isinstance(entry, Reply):
+            self._asked |= {call.id: (call.name, "".join(call.arguments.split())) for call in entry.calls}
+        if not isinstance(entry, ToolEnd):
+            return 0
+        if (exchange := (self._asked.get(entry.call), entry.output)) not in self._seen:
+            self._seen.add(exchange)
+            self._streak.clear()
+        self._streak[exchange] += 1
+        return self._streak[exchange]

@@ -56,6 +56,18 @@ STALLS = frozenset(
     }
 )
 
+MODEL_STALLS = frozenset({Reason.MODEL_IDLE, Reason.ACTIVE_WORK_WITHOUT_PROGRESS, Reason.SOFT_DEADLINE})
+
+# The next run on the same backend is likely to meet these too, whatever its job.
+BACKEND_TROUBLE = MODEL_STALLS | {
+    Reason.RATE_LIMIT,
+    Reason.OVERLOADED,
+    Reason.SERVER_ERROR,
+    Reason.NETWORK,
+    Reason.AUTH,
+    Reason.BILLING,
+}
+
 NOT_THE_BACKEND = frozenset(
     {Reason.CANCELLED, Reason.WORKER_LOST, Reason.WORKER_SHUTDOWN, Reason.HARD_DEADLINE, Reason.TURN_LIMIT}
     | {Reason.BUDGET, Reason.ONLY_IF, Reason.ONLY_IF_FAILED, Reason.EXPECTATION}
@@ -70,3 +82,7 @@ class Failure(Exception):
         self.reason = reason
         self.detail = detail
         self.retry_after = retry_after
+
+
+class NotAsked(Failure):
+    """The attempt failed before its backend could be asked, so this says nothing of the backend's health."""

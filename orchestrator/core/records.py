@@ -45,6 +45,29 @@ class Spend(Struct, frozen=True):
         )
 
 
+class Hedge(Struct, frozen=True, kw_only=True):
+    """A model call on `slow` was overdue, and was to be made on `backend` too. Times are seconds."""
+
+    slow: str
+    backend: str
+    at: float  # into the attempt
+    silence: float  # of the slow call, by then
+    outcome: Literal["refused", "open", "won", "lost", "failed"]
+    took: float = 0.0  # until that outcome
+    reason: Reason | None = None  # why it failed; if it won, why the slow call did
+
+
+class CallNote(Struct, frozen=True, omit_defaults=True):
+    """What one model call says of its backend: it was answered, unless there is a `fault`."""
+
+    backend: str
+    setup: str
+    pace: str | None = None  # for the job's history
+    fault: Reason | None = None
+    stalled: bool = False
+    retry_after: float | None = None
+
+
 class Pulse(Struct, frozen=True, kw_only=True):
     """What an attempt was doing at one moment. Ages are seconds before that moment."""
 
@@ -58,6 +81,8 @@ class Pulse(Struct, frozen=True, kw_only=True):
     used_tools: bool = False
     spend: Spend = Spend()
     children_spend: Spend = Spend()
+    spend_elsewhere: dict[str, Spend] = {}  # the parts of `spend` that went to other backends than the attempt's
+    hedges: list[Hedge] = []
 
 
 class Report(Struct, frozen=True):
@@ -71,7 +96,7 @@ class Report(Struct, frozen=True):
 
 class Attempt(Struct, kw_only=True):
     number: int
-    backend: str
+    backend: str  # after a hedge that won, the winner
     reason: Reason | None = None
     detected_by: Literal["worker", "monitor"] | None = None
     task_id: str | None = None
@@ -83,6 +108,12 @@ class Attempt(Struct, kw_only=True):
     ended_at: datetime | None = None
     worked: float = 0.0  # the seconds that count toward `hard`
     pulse: Pulse = Pulse()
+    passed_over: list[str] = []  # backends that were cooling down when it began
+
+    @property
+    def outrun(self) -> list[str]:
+        """The backends that it has left for a hedge, in order."""
+        return [hedge.slow for hedge in self.pulse.hedges if hedge.outcome == "won"]
 
 
 class Delivery(Struct, kw_only=True):

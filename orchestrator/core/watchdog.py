@@ -28,7 +28,7 @@ class Event(StrEnum):
 
 
 PROGRESS = frozenset(Event) - {Event.KEEPALIVE, Event.HEARTBEAT}
-NOTABLE_SILENCE, SILENCES_KEPT = 1.0, 10
+SHORTEST_SILENCE, NOTABLE_SILENCE, SILENCES_KEPT = 0.05, 1.0, 10
 
 
 class ActiveTool(NamedTuple):
@@ -69,7 +69,6 @@ class Watchdog:
         clock: Callable[[], float],
         *,
         worked: float = 0.0,
-        on_change: Callable[[], None] = lambda: None,
         parent: "Watchdog | None" = None,
     ) -> None:
         self.limits = limits
@@ -77,11 +76,13 @@ class Watchdog:
         self.last_progress = Event.START
         self.tools: dict[str, ActiveTool] = {}
         self.silences: list[tuple[float, float]] = []  # the longest spells without progress: length and start
+        self.on_change: Callable[[], None] = lambda: None
+        self.on_progress: Callable[[Event], None] | None = None
+        self._longest_silence = 0.0
         self._expects_silence = False
         self._clock = clock
         self._worked = worked
         self._parent = parent
-        self._on_change = on_change
         self._excuses: list[float] = []
 
     @property
@@ -93,39 +94,58 @@ class Watchdog:
     def expects_silence(self, expected: bool) -> None:
         if expected != self._expects_silence:
             self._expects_silence = expected
-            self._on_change()
+            self.on_change()
 
     def saw(self, event: Event) -> None:
-        self.alive_at = self._clock()
+        self.alive_at = now = self._clock()
         if event in PROGRESS:
-            if (quiet := self.alive_at - self.progress_at) >= NOTABLE_SILENCE and not self.tools:
-                spell = round(quiet, 3), round(self.progress_at - self.started, 3)
-                self.silences = sorted([*self.silences, spell])[-SILENCES_KEPT:]
-            self.progress_at, self.last_progress = self.alive_at, event
+            if (quiet := now - self.progress_at) >= SHORTEST_SILENCE and not self.tools:
+                self._note_silence(quiet)
+            self.progress_at, self.last_progress = now, event
             if self._parent:
                 self._parent.saw(event)
+            if self.on_progress:
+                self.on_progress(event)
+
+    def _note_silence(self, length: float) -> None:
+        self._longest_silence = max(length, self._longest_silence)
+        if length >= NOTABLE_SILENCE:
+            spell = round(length, 3), round(self.progress_at - self.started, 3)
+            self.silences = sorted([*self.silences, spell])[-SILENCES_KEPT:]
+
+    def take_longest_silence(self) -> float:
+        """The longest spell without progress, outside tools, since this was last called."""
+        longest, self._longest_silence = self._longest_silence, 0.0
+        return longest
+
+    def adopt(self, other: "Watchdog") -> None:
+        """Go on with the limits and the clocks of a call that has been watched apart. `soft` and `hard` run on."""
+        self.saw(other.last_progress)
+        self.limits, self.alive_at, self.progress_at = other.limits, other.alive_at, other.progress_at
+        self._expects_silence = other.expects_silence
+        self.on_change()
 
     def tool_started(self, call: str, name: str, grace: float = 0.0, bound: float | None = None) -> None:
         self.saw(Event.TOOL_START)
         self.tools[call] = ActiveTool(name, self.progress_at, bound or self.limits.tool_bound(name), grace)
-        self._on_change()
+        self.on_change()
 
     def tool_ended(self, call: str) -> None:
         self.saw(Event.TOOL_END)
         self.tools.pop(call, None)
-        self._on_change()
+        self.on_change()
 
     @contextmanager
     def excused(self, seconds: float) -> Iterator[None]:
         """Let no limit fire, for `seconds` at most, while Headway itself is what the attempt waits for."""
         until = self._clock() + seconds
         self._excuses.append(until)
-        self._on_change()
+        self.on_change()
         try:
             yield
         finally:
             self._excuses.remove(until)
-            self._on_change()
+            self.on_change()
 
     @contextmanager
     def paused(self) -> Iterator[None]:

@@ -14,7 +14,7 @@ from orchestrator.config.job import Job
 from orchestrator.config.schema import SHELL
 from orchestrator.core.journal import ToolCall, ToolEnd, ToolStart
 from orchestrator.core.printed import Printed
-from orchestrator.core.reasons import Failure, Reason
+from orchestrator.core.reasons import Failure, NotAsked, Reason
 from orchestrator.core.records import State
 from orchestrator.core.text import clip
 from orchestrator.errors import suggest
@@ -55,12 +55,14 @@ class Calls:
             self._servers = mcp.Servers(self._job, session.environment, session.processes, proxy_for)
         assert self._servers is not None
         try:
-            async with session.bounded(f"connect {server}", server, "end the attempt"):
+            async with session.timer.bounded(f"connect {server}", server, "end the attempt"):
                 return await self._servers.connect(server)
         except TimeoutError:
             bound = show_duration(session.watch.limits.tool_bound(server))
             detail = f"MCP server {server} did not list its tools in {bound}{self._servers.last_words(server)}"
             raise Failure(Reason.BLOCKED_TOOL_CALL, detail) from None
+        except Failure as failure:
+            raise NotAsked(failure.reason, failure.detail, failure.retry_after) from None
 
     async def close(self) -> None:
         if self._servers:
@@ -85,7 +87,7 @@ class Calls:
             bound, fate = self._servers.bound(call.name, limits), self._servers.fate(call.name)
         session.record(ToolStart(call.id, call.name))
         try:
-            async with session.bounded(call.id, call.name, "kill the tool and tell the model", bound):
+            async with session.timer.bounded(call.id, call.name, "kill the tool and tell the model", bound):
                 await session.confirm()
                 error_text = await work()
             said = "\n".join(filter(None, [error_text and f"Error: {error_text}", printed.finish()]))

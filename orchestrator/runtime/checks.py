@@ -66,7 +66,7 @@ async def _run(session: "Session", key: str, argv: Sequence[str], stdin: str, br
     job, stdout, stderr = session.job, Printed(session.redact, TOOL_OUTPUT), Printed(session.redact, 1000)
     program = Program(argv, job.workdir, session.environment.for_program(job.env), stdin.encode())
     try:
-        async with session.bounded(key, key, "end the run"):
+        async with session.timer.bounded(key, key, "end the run"):
             code = await session.processes.run(program, stdout.add, stderr.add)
     except CannotStart as error:
         raise Failure(broken, f"{key} cannot start: {error}") from None

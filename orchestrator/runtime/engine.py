@@ -24,7 +24,8 @@ from orchestrator.runtime import log
 from orchestrator.runtime.outage import OutageLog
 from orchestrator.runtime.outcome import Outcome, conclude
 from orchestrator.runtime.reporter import Reporter
-from orchestrator.runtime.session import Services, Session, open_services
+from orchestrator.runtime.services import Services, open_services
+from orchestrator.runtime.session import Session
 from orchestrator.store.attempts import Claim, Worker
 from orchestrator.store.client import Store, Unavailable
 from orchestrator.tools.environment import Environment

@@ -12,7 +12,8 @@ from orchestrator.core.journal import AnyEntry
 from orchestrator.core.records import Attempt, Run, State, new_id
 from orchestrator.runtime.driver import Driver
 from orchestrator.runtime.outcome import CANCELLED, Outcome, announce, judge
-from orchestrator.runtime.session import Services, Session, open_services
+from orchestrator.runtime.services import Services, open_services
+from orchestrator.runtime.session import Session
 from orchestrator.store.attempts import Claim
 
 REFRESH = 0.2
@@ -34,6 +35,9 @@ class LocalRun(Driver):
 
     def hurry(self) -> None:
         pass
+
+    async def permit_hedge(self, spares: list[str]) -> str:
+        return spares[0]
 
     async def run_child(self, parent: Session, job: Job, input: str) -> Run:
         return await LocalRun(job, self._services, parent, input).complete_for_parent()

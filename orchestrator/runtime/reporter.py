@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from orchestrator.config.job import Job
@@ -24,7 +25,7 @@ FENCED = Failure(Reason.WORKER_LOST, "the monitor has taken this attempt from th
 
 
 class _Told(NamedTuple):
-    changes: int
+    standing: object
     progress_at: float
     again_at: float
 
@@ -53,6 +54,9 @@ class Reporter:
 
     async def run_child(self, parent: Session, job: Job, input: str) -> Run:
         return await ChildRun(self, parent, job, input).complete_for_parent()
+
+    async def permit_hedge(self, spares: list[str]) -> str | None:
+        return await self.persist(partial(self.worker.permit_hedge, spares))
 
     def on_child(self, claim: Claim, ended: bool) -> None:
         """A child's attempt has started or ended. It has no Celery task to say so."""
@@ -100,7 +104,7 @@ class Reporter:
 
     def _has_news(self, session: Session) -> bool:
         told = self._told.get(session.claim.session)
-        if told is None or told.changes != session.changes or session.claim.stored < len(session.journal):
+        if told is None or told.standing != session.standing:
             return True
         return told.progress_at != session.watch.progress_at and told.again_at <= asyncio.get_running_loop().time()
 
@@ -108,7 +112,7 @@ class Reporter:
         loop = asyncio.get_running_loop()
         reports = [(session.claim, session.report()) for session in sessions]
         told = {
-            claim.session: _Told(s.changes, s.watch.progress_at, loop.time() + min(report.due_in / 4, STALEST))
+            claim.session: _Told(s.standing, s.watch.progress_at, loop.time() + min(report.due_in / 4, STALEST))
             for s, (claim, report) in zip(sessions, reports, strict=True)
         }
         halts = await loop.run_in_executor(self._threads, self.worker.report, reports)

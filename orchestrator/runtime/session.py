@@ -1,61 +1,43 @@
-"""One attempt under supervision: its backend, its tools, and the timer that enforces its watchdog."""
+"""One attempt under supervision: its backend and its tools, and what the store is told of them."""
 
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, closing, suppress
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, Protocol
 
-import aiohttp
 import msgspec
 from msgspec.structs import replace
 
 from orchestrator import backends
-from orchestrator.backends.http import is_local, new_client
-from orchestrator.config.backend import COMMAND
+from orchestrator.backends.http import is_local
+from orchestrator.config.backend import COMMAND, HTTP_KINDS, Backend
 from orchestrator.config.job import Job
-from orchestrator.config.limits import resolve
-from orchestrator.core.budget import Usage
-from orchestrator.core.journal import AnyEntry, Reply, ToolCall, ToolEnd, ToolStart, repeats
+from orchestrator.config.limits import Limits, resolve
+from orchestrator.core.journal import AnyEntry, Repeats, Reply, ToolCall, ToolEnd, ToolStart
 from orchestrator.core.printed import Printed
 from orchestrator.core.reasons import Failure, Reason
-from orchestrator.core.records import Pulse, Report, Run
+from orchestrator.core.records import Hedge, Pulse, Report, Run
 from orchestrator.core.text import clip
-from orchestrator.core.watchdog import Watchdog
+from orchestrator.core.watchdog import Deadline, Watchdog
 from orchestrator.runtime import checks, log
 from orchestrator.runtime.calls import Calls
+from orchestrator.runtime.conversation import converse
 from orchestrator.runtime.meter import Meter
+from orchestrator.runtime.notebook import Notebook
 from orchestrator.runtime.outcome import Outcome, log_verdict
+from orchestrator.runtime.services import Services
+from orchestrator.runtime.timer import Timer
 from orchestrator.store.attempts import Claim
-from orchestrator.tools.environment import Source
-from orchestrator.tools.process import CannotStart, Guards, Processes
+from orchestrator.tools.process import CannotStart, Processes
 from orchestrator.tools.toolbox import Description
 
 LONGEST_DETAIL = 1500
 LONGEST_ANSWER = 2**20
 LONGEST_TRANSCRIPT = 32 * 2**20
-CATCH_UP = 0.1
 VOUCHED_SHARE = 0.75  # of the time before the monitor could act; the rest is for the program to start in
 GUARD_SLACK = 2.0  # a guard acts on a deadline only if the worker has not by then
-
-
-@dataclass(frozen=True)
-class Services:
-    """What the sessions of one process share."""
-
-    environment: Source
-    guards: Guards
-    http: aiohttp.ClientSession
-    lease: float
-
-
-@asynccontextmanager
-async def open_services(lease: float) -> AsyncIterator[Services]:
-    with closing(Guards()) as guards:
-        async with new_client() as client:
-            yield Services(Source(), guards, client, lease)
 
 
 class Ledger(Protocol):
@@ -64,6 +46,9 @@ class Ledger(Protocol):
 
     def hurry(self) -> None:
         """A session has news that should not wait for the next round of reports."""
+
+    async def permit_hedge(self, spares: list[str]) -> str | None:
+        """The backend on which a call may be hedged now, if any."""
 
     async def run_child(self, parent: "Session", job: Job, input: str) -> Run:
         """Run a job inside the parent's attempt, to its end."""
@@ -82,41 +67,41 @@ class Session:
         self.environment = services.environment.current()
         self.redact = self.environment.redactor(self.job)
         self.http = services.http
-        self.changes = 0  # how often the deadline has moved for another cause than progress
+        self.hedges: list[Hedge] = []
+        self.notebook = Notebook(claim)
         self._printed = Printed(self.redact)
         self._pieces = 0
         self._journal = list(claim.journal)
         self._transcript = len(msgspec.json.encode(claim.journal))
+        self._repeats = Repeats()
         self._loop = asyncio.get_running_loop()
-        self._timer: asyncio.Handle | None = None
-        self._scope: asyncio.Timeout | None = None
-        self._bounds: dict[str, tuple[asyncio.Timeout, str]] = {}
         self._stopped: tuple[Failure, Pulse] | None = None
         self._used_tools = False
 
-        limits = resolve(self.backend.limits, command=self.backend.kind == COMMAND, local=self._is_local())
         self.watch: Watchdog = Watchdog(
-            limits,
+            self.limits_on(self.backend),
             self._loop.time,
             worked=sum(attempt.worked for attempt in claim.run.attempts[:-1]),
-            on_change=self._deadline_moved,
             parent=parent.watch if parent else None,
         )
         self.processes = Processes(services.guards, self.watch, self._allowance, self._leave_to_start)
-        self.meter: Meter = Meter(claim, self.backend.price, limits.turns, parent.meter if parent else None)
+        self.timer = Timer(self.watch, min(services.lease / 4, 60), self.processes.renew, self._deadline_passed)
+        self.meter: Meter = Meter(claim, self.watch, parent.meter if parent else None)
         self._calls = Calls(self)
 
-    def _is_local(self) -> bool:
+    def limits_on(self, backend: Backend) -> Limits:
+        local = False
         with suppress(Failure, ValueError):  # the backend reports a bad URL when it comes to use it
-            return is_local(self.environment.expand(self.backend.base_url or ""))
-        return False
+            local = is_local(self.environment.expand(backend.base_url or ""))
+        return resolve(backend.limits, command=backend.kind == COMMAND, local=local)
 
     async def run(self) -> Outcome:
         """Never raises. When it returns, every process of the attempt has ended."""
         failure = output = None
+        if passed_over := self.claim.attempt.passed_over:
+            self.log("passed_over", cooling_down=",".join(passed_over))
         try:
-            async with asyncio.timeout(None) as self._scope:
-                self._check()
+            async with self.timer.running():
                 if self._stopped:
                     raise self._stopped[0]
                 self.prompt = await checks.brief(self)
@@ -125,16 +110,14 @@ class Session:
         except Exception as error:
             failure = self._stopped[0] if self._stopped else self._explain(error)
             output = output or self.printed() or None
-        finally:
-            self._scope = None
-            if self._timer:
-                self._timer.cancel()
+            self.notebook.failed(self.backend, failure)
         if self._pieces:  # someone may be following the output
             self._release_printed()
         self.meter.close()
         pulse = self.pulse()
         if self._stopped:  # as it stood then, but with what was counted while the backend wound down
-            pulse = replace(self._stopped[1], spend=pulse.spend, children_spend=pulse.children_spend)
+            counted = "spend", "children_spend", "spend_elsewhere"
+            pulse = replace(self._stopped[1], **{name: getattr(pulse, name) for name in counted})
         lasted = self._loop.time() - self.watch.started
         return Outcome(failure, output, pulse, lasted, lasted)
 
@@ -142,7 +125,8 @@ class Session:
         try:
             if self.job.mcp:
                 await self.tools()  # a CLI would take a server that fails for a job without those tools
-            output = await backends.runner(self.backend.kind)(self)
+            kind = self.backend.kind
+            output = await (converse(self) if kind in HTTP_KINDS else backends.runner(kind)(self))
         finally:
             await self._calls.close()
         if not output.strip() and self.backend.kind != COMMAND:
@@ -151,7 +135,7 @@ class Session:
 
     def _explain(self, error: Exception) -> Failure:
         if isinstance(error, Failure):
-            return Failure(error.reason, clip(self.redact(error.detail), LONGEST_DETAIL), error.retry_after)
+            return type(error)(error.reason, clip(self.redact(error.detail), LONGEST_DETAIL), error.retry_after)
         if isinstance(error, CannotStart):
             return Failure(Reason.SETUP, self.redact(f"cannot start: {error}"))
         log.event("internal_error", logging.ERROR, trace=True, session=self.claim.session)
@@ -161,58 +145,35 @@ class Session:
         """End the attempt for this cause, unless it is already ending for another."""
         if self._stopped is None:
             self._stopped = failure, self.pulse()
-            if self._scope:
-                self._scope.reschedule(0)
+            self.timer.interrupt()
 
-    # The timer
+    @property
+    def stopping(self) -> bool:
+        return self._stopped is not None
 
-    def _deadline_moved(self) -> None:
-        self.changes += 1
-        self._set_timer()
-
-    def _set_timer(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        if self._scope and not self._stopped:
-            self.processes.renew()
-            soon = min(self.watch.deadline().at, self._loop.time() + min(self.services.lease / 4, 60))
-            self._timer = self._loop.call_at(soon, self._woken, soon)
-
-    def _woken(self, planned: float) -> None:
-        # If this process was paused, the backend's bytes are waiting unread, and it is not to blame.
-        if self._loop.time() - planned > CATCH_UP:
-            self._timer = self._loop.call_later(CATCH_UP, self._check)
-        else:
-            self._check()
-
-    def _check(self) -> None:
-        deadline = self.watch.deadline()
-        if deadline.at > self._loop.time():
-            self._set_timer()
-        elif deadline.call in self._bounds:
-            scope, action = self._bounds.pop(deadline.call)
+    def _deadline_passed(self, deadline: Deadline, action: str | None) -> None:
+        if action:
             log_verdict("stall", self.claim, deadline.reason, deadline.detail, self.pulse(), action)
-            scope.reschedule(0)
-            self.watch.tool_ended(deadline.call)
         else:
             self.stop(Failure(deadline.reason, deadline.detail))
 
-    @asynccontextmanager
-    async def bounded(self, call: str, name: str, action: str, bound: float | None = None) -> AsyncIterator[None]:
-        """Work that Headway does itself, on a tool's clock. At the bound it alone is ended, with TimeoutError."""
-        try:
-            async with asyncio.timeout(None) as scope:
-                self._bounds[call] = scope, action
-                self.watch.tool_started(call, name, bound=bound)
-                yield
-        finally:
-            self._bounds.pop(call, None)
-            self.watch.tool_ended(call)
+    def move_to(self, backend: Backend, watch: Watchdog) -> None:
+        """A hedge has won, and the attempt goes on with its backend."""
+        self.backend, self.claim.attempt.backend = backend, backend.name
+        self.watch.adopt(watch)
+
+    def log(self, event: str, **fields: Any) -> None:
+        log.event(event, job=self.job.name, session=self.claim.session, backend=self.backend.name, **fields)
 
     def _allowance(self) -> float:
         return min(max(self.watch.deadline().at - self._loop.time(), 0) + GUARD_SLACK, self.services.lease)
 
     # What the store is told
+
+    @property
+    def standing(self) -> object:
+        """Differs whenever the store has more to hear of than progress."""
+        return self.timer.moves, self.meter.own, len(self._journal), len(self.claim.notes), tuple(self.hedges)
 
     def pulse(self) -> Pulse:
         now, watch = self._loop.time(), self.watch
@@ -228,6 +189,8 @@ class Session:
             used_tools=self._used_tools,
             spend=self.meter.own,
             children_spend=self.meter.children,
+            spend_elsewhere=self.meter.elsewhere,
+            hedges=list(self.hedges),
         )
 
     def report(self) -> Report:
@@ -263,7 +226,7 @@ class Session:
         if isinstance(entry, ToolStart | ToolEnd):
             self._used_tools = True
             self.ledger.hurry()
-        if isinstance(entry, ToolEnd) and repeats(self.journal, entry.attempt) >= self.watch.limits.repeats:
+        if self._repeats.after(entry) >= self.watch.limits.repeats:
             self.stop(
                 Failure(Reason.TOOL_LOOP, f"the same call gave the same result {self.watch.limits.repeats} times")
             )
@@ -291,21 +254,10 @@ class Session:
             await self.confirm()
         return min(self._vouched_until(), self.watch.deadline(from_outside=True).at + GUARD_SLACK * VOUCHED_SHARE)
 
-    def turns_left(self, *, budgets: bool = True) -> int:
-        return self.meter.turns_left(budgets=budgets)
-
-    def turn_made(self) -> None:
+    def turn_made(self, *, as_hedge: bool = False) -> None:
         self.meter.turns += 1
-
-    def spend(self, usage: Usage) -> None:
-        self.meter.spend(usage)
-        self.changes += 1
-
-    def settle_cost(self, total: float) -> None:
-        self.meter.settle_cost(total)
-
-    def cost_left(self) -> float | None:
-        return self.meter.cost_left()
+        silence = self.watch.take_longest_silence()
+        self.notebook.answered(self.backend, None if as_hedge else silence)
 
     async def tools(self) -> list[Description]:
         return await self._calls.describe()

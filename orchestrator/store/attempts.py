@@ -16,7 +16,7 @@ from orchestrator.core.failover import Decision
 from orchestrator.core.journal import AnyEntry
 from orchestrator.core.notices import nothing_to_report
 from orchestrator.core.reasons import NOT_THE_BACKEND
-from orchestrator.core.records import Attempt, Pulse, Report, Run, Spend, new_id, session_id
+from orchestrator.core.records import Attempt, CallNote, Pulse, Report, Run, Spend, new_id, session_id
 from orchestrator.store.client import BROKER_PREFIX, Store, millis, pairs
 from orchestrator.store.counters import WAIT_BUCKETS, of_attempt
 from orchestrator.store.runs import decode_entry, last_report, to_run
@@ -36,6 +36,10 @@ class Claim:
     previous_output: str = ""
     today: tuple[Today, Pulse] = (Today(), Pulse())  # as the store last told it, and the report that it includes
     printed: deque[tuple[int, str]] = field(default_factory=lambda: deque(maxlen=100))  # numbered, not yet stored
+    histories: dict[str, str] = field(default_factory=dict)  # the job's, by backend, as of the claim
+    notes: list[CallNote] = field(default_factory=list)
+    notes_stored: int = 0
+    cool_down: float = 0.0  # how long a backend first rests, if these notes show it to be failing
     reported: tuple[float, Report] | None = None  # the latest report, and its time on this host's clock
 
     @property
@@ -88,16 +92,21 @@ class Worker:
         )
         if not found:
             return None
-        now, fields, journal, previous, today = found
+        now, fields, journal, previous, today, histories = found
         claim = _claim(pairs(fields), now, [decode_entry(line) for line in journal])
         claim.previous_output, claim.today = previous, (_today(today), Pulse())
-        claim.vouched = asked
+        claim.vouched, claim.histories, claim.cool_down = asked, pairs(histories), self.cool_down
         return claim
 
     def open_child(self, parent: Claim, run: str, job: Job, input: str) -> None:
         self.store.call(
             "child", parent=parent.run.id, token=parent.token, id=run, spec=job.model_dump_json(), input=input
         )
+
+    def permit_hedge(self, spares: Sequence[str]) -> str | None:
+        """The first of these backends that is not cooling down, unless the fleet has hedged its share of calls."""
+        permitted: str | None = self.store.call("hedge", spares=spares)
+        return permitted
 
     def report(self, reports: Sequence[tuple[Claim, Report]]) -> dict[str, str]:
         """Returns, by session, this worker's attempts that are `cancelled` or `fenced`."""
@@ -110,6 +119,7 @@ class Worker:
         halts, days, self.epoch = self.store.call("report", worker=self.name, lease=millis(self.lease), reports=written)
         for new, today, (claim, report) in zip(news, days, reports, strict=True):
             claim.stored = max(claim.stored, new["journal_from"] + len(new["journal"]))
+            claim.notes_stored = max(claim.notes_stored, new["notes_from"] + len(new["notes"]))
             if today:
                 claim.today, claim.vouched = (_today(today), report.pulse), max(claim.vouched, asked)
             while claim.printed and claim.printed[0] in new["printed"]:
@@ -143,6 +153,7 @@ def finish(
         attempts=_json(claim.run.attempts),
         state=decision.state,
         backend=decision.backend,
+        choices=_json([decision.backend, *decision.others]) if decision.others else None,
         delay=millis(decision.delay),
         reason=attempt.reason,
         detail=attempt.detail,
@@ -184,7 +195,7 @@ def _claim(fields: dict[str, str], now: int, journal: list[AnyEntry]) -> Claim:
 
 
 def _unstored(claim: Claim) -> dict[str, Any]:
-    start = claim.stored
+    start, notes_start = claim.stored, claim.notes_stored
     return {
         "run": claim.run.id,
         "session": claim.session,
@@ -192,6 +203,10 @@ def _unstored(claim: Claim) -> dict[str, Any]:
         "journal_from": start,
         "journal": [_json(entry) for entry in claim.journal[start:]],
         "printed": list(claim.printed),
+        "on_backend": claim.attempt.backend,
+        "notes_from": notes_start,
+        "notes": claim.notes[notes_start:],
+        "cool_down": millis(claim.cool_down),
     }
 
 

@@ -19,7 +19,7 @@ BROKER_PREFIX = "headway:celery:"
 WAKE_CHANNEL = "headway:wake"
 SOCKET_TIMEOUT = 5.0
 _PASSING = re.compile(r"OutOfMemory|OOM|ReadOnly|READONLY|MISCONF|BUSY|MasterDown|NOREPLICAS|NoScript|TryAgain")
-_LIBRARY = ("base", "lanes", "presence", "spending", "notices", "runs")
+_LIBRARY = ("base", "lanes", "presence", "spending", "notices", "health", "pace", "runs")
 
 
 class Unavailable(HeadwayError):

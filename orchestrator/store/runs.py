@@ -115,6 +115,7 @@ def _current_attempt(fields: dict[str, str], now: int) -> Attempt:
         backend=fields["backend"],
         task_id=session_id(fields["id"], int(fields["attempt"])),
         worker=fields["worker"],
+        passed_over=fields.get("passed_over", "").split(),
         started_at=from_millis(int(fields["claimed_at"])),
         worked=(now - int(fields["claimed_at"])) / 1000,
         pulse=replace(

@@ -11,7 +11,7 @@ from orchestrator.config import templates
 from orchestrator.config.job import Job
 from orchestrator.config.settings import ENV_FILE, worker_environment
 from orchestrator.config.watch import stamp
-from orchestrator.core.reasons import Failure, Reason
+from orchestrator.core.reasons import Failure, NotAsked, Reason
 from orchestrator.core.secrets import Redactor
 
 # A list of what may pass, since no list of secrets is ever complete. A job's `env` adds the rest.
@@ -40,7 +40,7 @@ class Environment:
     def key(self, name: str) -> str:
         if key := self.variables.get(name, "").strip():
             return key
-        raise Failure(Reason.AUTH, _unset(name))
+        raise NotAsked(Reason.AUTH, _unset(name))
 
     def for_program(self, own: Mapping[str, str]) -> dict[str, str]:
         return self.inherited | {name: self.expand(value) for name, value in own.items()}

@@ -8,7 +8,7 @@ import pytest
 
 from orchestrator.config.loader import load_fleet
 from orchestrator.runtime.local import LocalRun, perform
-from orchestrator.runtime.session import open_services
+from orchestrator.runtime.services import open_services
 from tests.support import claude
 from tests.support.claude import result, stream, tool_result, tool_use
 from tests.support.waiting import until

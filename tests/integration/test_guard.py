@@ -3,7 +3,7 @@ import time
 
 from orchestrator.config.limits import resolve
 from orchestrator.core.watchdog import Watchdog
-from orchestrator.runtime.session import open_services
+from orchestrator.runtime.services import open_services
 from orchestrator.tools.process import Processes, Program
 from tests.support.waiting import lines
 

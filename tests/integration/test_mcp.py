@@ -20,7 +20,7 @@ from orchestrator.config.limits import resolve
 from orchestrator.config.loader import load_fleet
 from orchestrator.core.watchdog import Watchdog
 from orchestrator.runtime.local import perform
-from orchestrator.runtime.session import open_services
+from orchestrator.runtime.services import open_services
 from orchestrator.tools.mcp import Servers
 from orchestrator.tools.process import Processes
 from tests.support import mcp_server

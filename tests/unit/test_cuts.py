@@ -53,9 +53,7 @@ async def read_cli(reader_type, pieces):
         journal=journal,
         redact=str,
         record=journal.append,
-        spend=spent.append,
-        settle_cost=spent.append,
-        turns_left=lambda **_: 1,
+        meter=SimpleNamespace(spend=spent.append, settle_cost=spent.append, turns_left=lambda **_: 1),
         turn_made=lambda: spent.append("turn"),
     )
     reader = reader_type(context)

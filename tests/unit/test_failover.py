@@ -27,6 +27,8 @@ def after(tmp_path):
         (["a rate_limit"], "retries = 1", "a"),
         (["a billing"], "retries = 1", "b"),
         (["a auth", "b context_overflow"], "", None),
+        (["b auth"], "", "a"),
+        (["b auth", "a network"], "", None),
         (["a hard_deadline"], "", None),
         (["a worker_shutdown"] * 5, "retries = 0", "a"),
         (["a worker_shutdown", "a network"], "retries = 1", "a"),
@@ -48,4 +50,4 @@ def test_the_next_backend_starts_at_once_and_retries_back_off(after):
 
 def test_retry_after_is_kept_to_unless_it_would_hold_the_lane_too_long(after):
     assert after("b rate_limit", retry_after=45).delay == 45
-    assert after("b rate_limit", retry_after=86400).action == "give up: b asks for a wait of 1d"
+    assert after("a auth", "b rate_limit", retry_after=86400).action == "give up: b asks for a wait of 1d"

@@ -2,10 +2,9 @@
 local parent = held_by(args.parent, args.token)
 if not load(args.id) then
   local job = cjson.decode(args.spec)
-  local run = create({
-    id = args.id, job = job.name, trigger = 'parent', parent = args.parent, due_at = now, state = 'queued',
-    phase = 'ready', spec = args.spec, input = args.input, lane = job.lanes, queue = parent and parent.queue or job.queue,
-    attempt = 1, backend = job.backends[1].name,
+  local run = create_for(job, {
+    id = args.id, trigger = 'parent', parent = args.parent, due_at = now, phase = 'ready', spec = args.spec,
+    input = args.input, queue = parent and parent.queue or job.queue,
   })
   if parent and not parent.cancel then
     save(parent, { child = run.id })

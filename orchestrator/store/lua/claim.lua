@@ -28,11 +28,12 @@ if not held_by(run.id, args.token) then
     count(1, 'wait', run.lane, args.wait_buckets[bucket] or 'inf')
     count(waited, 'wait_sum', run.lane)
   end
+  choose_backend(run)
   save(run, { phase = 'claimed', state = 'running', worker = args.worker, token = args.token, claimed_at = now })
 end
 renew(args.worker, args.lease, {})
 call('ZADD', key('deadlines'), now + args.lease, run.id) -- until the first report names the real one
 return {
   now, call('HGETALL', key('run', run.id)), call('LRANGE', key('journal', run.id), 0, -1),
-  call('HGET', key('previous'), run.job) or '', spent_today(run.job),
+  call('HGET', key('previous'), run.job) or '', spent_today(run.job), call('HGETALL', key('pace', run.job)),
 }

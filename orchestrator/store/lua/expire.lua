@@ -16,7 +16,7 @@ for _, run in ipairs(runs_due(key('ended'), BATCH, args.keep_for)) do
     forget(id, run.job)
     if not live and call('EXISTS', key('runs', run.job)) == 0 then
       gone[run.job] = true
-      call('DEL', key('streak', run.job))
+      call('DEL', key('streak', run.job), key('pace', run.job))
       for _, hash in ipairs({ 'last', 'succeeded', 'failures', 'gap', 'previous', 'delivered' }) do
         call('HDEL', key(hash), run.job)
       end

@@ -43,7 +43,7 @@ if args.state ~= 'running' then
   admit()
 else
   -- The run keeps its lane slots: a fallback does not queue a second time.
-  save(run, { attempt = run.attempt + 1, backend = args.backend, phase = 'delayed' })
+  save(run, { attempt = run.attempt + 1, backend = args.backend, choices = args.choices, phase = 'delayed' })
   if args.delay == 0 then
     make_ready(run)
   elseif not run.parent then -- a parent's worker times its child's delay itself

@@ -43,7 +43,7 @@ end
 -- A run is a hash. Its large fields (spec, output, attempts) are read only where they are needed.
 local RUN_FIELDS = {
   'id', 'job', 'state', 'phase', 'trigger', 'lane', 'queue', 'seq', 'due_at', 'catch_up', 'attempt',
-  'backend', 'ready_at', 'worker', 'token', 'cancel', 'parent', 'child',
+  'backend', 'ready_at', 'worker', 'token', 'cancel', 'parent', 'child', 'choices', 'noted',
 }
 
 local function load(id)

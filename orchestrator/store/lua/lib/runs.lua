@@ -54,6 +54,17 @@ local function create(fields)
   return run
 end
 
+-- A run for a job. While it has backends to choose from, the choice is made as each attempt is claimed.
+local function create_for(job, fields)
+  local names = {}
+  for index, backend in ipairs(job.backends) do
+    names[index] = backend.name
+  end
+  fields.job, fields.lane, fields.state, fields.attempt = job.name, job.lanes, 'queued', 1
+  fields.backend, fields.choices = names[1], names[2] and cjson.encode(names)
+  return create(fields)
+end
+
 local function close(run, state, reason)
   leave_lanes(run)
   call('ZREM', key('ready', run.queue), run.id)
@@ -142,9 +153,8 @@ local function open(id, spec, trigger, due_at)
   for _, found in ipairs(job.overlap == 'replace' and active_runs(job.name) or {}) do
     cancel(load(found.id), 'overlap')
   end
-  local run = create({
-    id = id, job = job.name, trigger = trigger, due_at = due_at, state = 'queued', phase = 'behind',
-    spec = spec, lane = job.lanes, queue = job.queue, attempt = 1, backend = job.backends[1].name,
+  local run = create_for(job, {
+    id = id, trigger = trigger, due_at = due_at, phase = 'behind', spec = spec, queue = job.queue,
     catch_up = math.max(job.catch_up * 1000, ON_TIME), seq = call('INCR', key('seq')),
   })
   call('ZADD', key('active', job.name), run.seq, id)
@@ -162,14 +172,17 @@ end
 local function release(run)
   call('SREM', key('held', run.worker), run.id)
   call('ZREM', key('deadlines'), run.id)
-  call('HDEL', key('run', run.id), 'report', 'reported_at', 'child', 'charged1', 'charged2', 'charged3', 'charged4')
+  call(
+    'HDEL', key('run', run.id), 'report', 'reported_at', 'child', 'choices', 'passed_over', 'noted',
+    'charged1', 'charged2', 'charged3', 'charged4'
+  )
   local child = run.child and load(run.child)
   if child then
     cancel(child, 'cancelled')
   end
 end
 
--- What a worker has added to a run's journal and output. Some of it may have come with an earlier try of this call.
+-- What a worker has added to a run's journal, output and notes. Some may have come with an earlier try of this call.
 local function append(run, news)
   for index = call('LLEN', key('journal', run.id)) - news.journal_from + 1, #news.journal do
     if news.journal[index] then
@@ -178,5 +191,13 @@ local function append(run, news)
   end
   for _, piece in ipairs(news.printed) do
     redis.pcall('XADD', key('printed', run.id), 'MAXLEN', 100, run.attempt .. '-' .. piece[1], 'text', piece[2])
+  end
+  local noted, sent = tonumber(run.noted or 0), news.notes_from + #news.notes
+  if sent > noted or (sent == noted and news.on_backend ~= run.backend) then
+    for index = math.max(noted - news.notes_from, 0) + 1, #news.notes do
+      note_pace(run, news.notes[index])
+      note_health(run, news.notes[index], news.cool_down)
+    end
+    save(run, { noted = sent, backend = news.on_backend })
   end
 end
