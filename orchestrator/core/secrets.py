@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 class Redactor:
     def __init__(self, names: Mapping[str, str]) -> None:
-        """`names` gives what is to stand for each secret."""
+        """`names` gives what is to stand for each secret, also as JSON or a URL would spell it."""
         spellings = {
             spelt: name
             for secret, name in names.items()
@@ -29,12 +29,22 @@ class Redactor:
             data = data.replace(secret, name)
         return data
 
-    def undecided(self, data: bytes) -> int:
-        """How many bytes at the end could still turn out to be the start of a secret."""
-        most = 0
-        for secret, _ in self._pairs:
-            start = data.find(secret[0], max(len(data) - len(secret) + 1, 0))
-            while start != -1 and not secret.startswith(data[start:]):
-                start = data.find(secret[0], start + 1)
-            most = max(most, len(data) - start if start != -1 else 0)
-        return most
+    def in_stream(self, data: bytes) -> tuple[bytes, bytes]:
+        """What is safe to show, and the rest, which may turn out to hold a secret once more has come.
+
+        The start of a long secret is set aside first: with a shorter one inside it replaced, it would pass unseen.
+        """
+        undecided = b""
+        for secret, name in self._pairs:
+            data = data.replace(secret, name)
+            cut = _start_at_end(secret, data)
+            data, undecided = data[:cut], data[cut:] + undecided
+        return data, undecided
+
+
+def _start_at_end(secret: bytes, data: bytes) -> int:
+    """Where the longest end of `data` begins that is the start of the secret. It may be empty."""
+    start = data.find(secret[0], max(len(data) - len(secret) + 1, 0))
+    while start != -1 and not secret.startswith(data[start:]):
+        start = data.find(secret[0], start + 1)
+    return len(data) if start == -1 else start
