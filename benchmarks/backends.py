@@ -116,7 +116,11 @@ def cpu_time(job, servers):
 
 def main():
     os.environ.update({f"SERVICE_{n}_KEY": os.urandom(24).hex() for n in range(5)})  # all output is searched for these
-    with tempfile.TemporaryDirectory() as name, closing(provider.Provider()) as chat, closing(LenientMessages()) as other:
+    with (
+        tempfile.TemporaryDirectory() as name,
+        closing(provider.Provider()) as chat,
+        closing(LenientMessages()) as other,
+    ):
         folder = Path(name)
         for case, text in cases(folder, chat, other):
             if all(word in case for word in sys.argv[1:]):

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from orchestrator.backends import cli, tool_server
-from orchestrator.backends.claude_lines import Reader
+from orchestrator.backends.claude_lines import ClaudeReader
 from orchestrator.backends.context import Context
 from orchestrator.config.schema import SHELL
 
@@ -28,7 +28,7 @@ _SWITCHES = {
 
 
 async def run(context: Context) -> str:
-    reader = Reader(context)
+    reader = ClaudeReader(context)
     bound = str(round(context.watch.limits.tool_bound(SHELL) * 1000))
     async with tool_server.serve(context, reader.calling) as server:
         env = _SWITCHES | {"BASH_DEFAULT_TIMEOUT_MS": bound, "BASH_MAX_TIMEOUT_MS": bound}
@@ -39,7 +39,7 @@ async def run(context: Context) -> str:
 def _arguments(context: Context, server: tool_server.Address) -> list[str]:
     backend, job, own = context.backend, context.job, cli.own_arguments(context)
     shell = ["Bash"] if job.shell else []
-    allowed = [*shell, *[f"mcp__{tool_server.SERVER_NAME}"] * job.has_served_tools]
+    served = [f"mcp__{tool_server.SERVER_NAME}"] if job.has_served_tools else []
     argv = [*own, "-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
     argv += ["--no-session-persistence", "--strict-mcp-config", "--max-turns", str(context.meter.turns_left())]
     if (cost := context.meter.cost_left()) is not None:
@@ -54,9 +54,9 @@ def _arguments(context: Context, server: tool_server.Address) -> list[str]:
     for option, value in unless_given.items():
         if not any(word.partition("=")[0] == option for word in own):
             argv += [option, value]
-    if allowed:
+    if allowed := shell + served:
         argv += ["--allowedTools", ",".join(allowed)]
-    if job.has_served_tools:
+    if served:
         servers = {tool_server.SERVER_NAME: call_back | {"url": f"{server.url}/mcp"}}
         argv += ["--mcp-config", json.dumps({"mcpServers": servers})]
     return argv

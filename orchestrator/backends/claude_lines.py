@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from orchestrator.backends import cli
 from orchestrator.backends.claude_usage import Tally
+from orchestrator.backends.cli_lines import Reader, text_of, tokens
 from orchestrator.backends.context import TOOL_OUTPUT, Context
 from orchestrator.backends.faults import classify
 from orchestrator.backends.tool_server import SERVER_NAME
@@ -74,15 +74,15 @@ class _Line(Struct):
 _LINE = msgspec.json.Decoder(_Line)
 
 
-class Reader(cli.Reader[_Line]):
+class ClaudeReader(Reader[_Line]):
     def __init__(self, context: Context) -> None:
         super().__init__(context, _LINE)
         self._open: dict[str, ToolCall] = {}  # by the CLI's id, in the order of announcement
-        self._messages: set[str] = set()
-        self._streaming = ""
         self._tally = Tally(context)
-        self._finished = False
-        self._written = 0
+        self._counted: set[str] = set()  # the messages that have counted as a turn
+        self._streaming = ""  # the id of the message that streams
+        self._finished = False  # whether that one has given its stop reason
+        self._written = 0  # its output tokens so far
         self._error_code: object = None
         self._result: _Line | None = None
 
@@ -123,7 +123,7 @@ class Reader(cli.Reader[_Line]):
         if event.delta.get("stop_reason") and not self._finished:
             self._finished = True
             self._watch.saw(Event.FINISH)
-        if (written := cli.tokens(event.usage, "output_tokens")) > self._written:
+        if (written := tokens(event.usage, "output_tokens")) > self._written:
             self._written = written
             self._watch.saw(Event.USAGE)
 
@@ -135,11 +135,11 @@ class Reader(cli.Reader[_Line]):
             self._tally.add(message, usage)
 
     def _announced(self, line: _Line, message: _Message, block: _Block) -> None:
-        if (its_id := message.id or new_id()) not in self._messages:
+        if (its_id := message.id or new_id()) not in self._counted:
             if its_id != self._streaming:  # a sub-agent's messages are not streamed
                 self._begun(its_id, message.usage)
             self._context.turn_made()
-            self._messages.add(its_id)
+            self._counted.add(its_id)
         self._tally.add(its_id, message.usage)
         if block.type == "text" and block.text:
             self._watch.saw(Event.CONTENT)
@@ -161,7 +161,7 @@ class Reader(cli.Reader[_Line]):
     def _returned(self, block: _Block) -> None:
         if call := self._open.pop(block.tool_use_id, None):
             if not call.name.startswith(_SERVED):
-                self._record_end(call, cli.text_of(block.content), bool(block.is_error))
+                self._record_end(call, text_of(block.content), bool(block.is_error))
             self._time_first_call()
 
     def _time_first_call(self) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from orchestrator.backends.cli import tokens
+from orchestrator.backends.cli_lines import tokens
 from orchestrator.backends.context import Context
 from orchestrator.core.budget import Usage
 

@@ -9,7 +9,7 @@ import tomlkit
 
 from orchestrator.backends import cli, tool_server
 from orchestrator.backends.codex_config import Config, Table
-from orchestrator.backends.codex_lines import Reader
+from orchestrator.backends.codex_lines import CodexReader
 from orchestrator.backends.context import Context
 from orchestrator.core.reasons import Failure, Reason
 
@@ -47,11 +47,10 @@ _SWITCHES = {
 async def run(context: Context) -> str:
     context.meter.turns_left()
     context.watch.expects_silence = True  # it prints nothing while the model streams
-    job, own, reader = context.job, cli.own_arguments(context), Reader(context)
+    own, reader = cli.own_arguments(context), CodexReader(context)
     async with tool_server.serve(context) as server:
-        env = cli.environment(context, server, _OWN_VARIABLES, _KEY)
-        home = Path(job.workdir, env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
-        config = await asyncio.to_thread(Config, home, Path(job.workdir), own)
+        config = await _read_config(context, own, cli.environment(context, server, _OWN_VARIABLES, _KEY))
+        # Only its files say which variables the provider needs.
         provider = config.text("model_provider") or "openai"
         key = config.text("model_providers", provider, "env_key") or _KEY
         secrets = [key, *map(str, config.table("model_providers", provider, "env_http_headers").values())]
@@ -68,9 +67,17 @@ async def run(context: Context) -> str:
                 context.meter.spend(usage)
 
 
+async def _read_config(context: Context, own: list[str], env: dict[str, str]) -> Config:
+    """From where Codex will look, if it is given this environment."""
+    workdir = Path(context.job.workdir)
+    home = workdir / (env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
+    return await asyncio.to_thread(Config, home, workdir, own)
+
+
 def _defaults(context: Context, config: Config, server: tool_server.Address, hidden: Iterable[str]) -> Table:
+    """What `args` may override. The `hidden` variables are kept from its shell."""
     job, model = context.job, context.backend.model
-    # An entry needs a transport even where Codex does not load the file that it came from.
+    # The user's servers are turned off. An entry needs a transport even if Codex does not load its file.
     servers: Table = {
         name: {"enabled": False} | ({"url": server.url} if "url" in its else {"command": "false"})
         for name, its in config.servers.items()

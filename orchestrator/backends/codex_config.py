@@ -4,8 +4,8 @@ Codex can only have its retries turned off, or an MCP server disabled, by name. 
 """
 
 import tomllib
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +21,10 @@ class Config:
     """Reads files, so make it in a thread."""
 
     def __init__(self, home: Path, workdir: Path, arguments: Sequence[str]) -> None:
-        profiles = [home / f"{name}.config.toml" for name in values_of(arguments, "-p", "--profile")]
+        options = _options(arguments)
+        profiles = [home / f"{name}.config.toml" for name in options.profile]
         files = [_read(path) for path in (_SYSTEM, home / "config.toml", *profiles)]
-        self._layers = [*files, *map(_override, values_of(arguments, "-c", "--config"))]
+        self._layers = [*files, *map(_override, options.config)]
         # A project may add servers, but not choose the provider.
         projects = [_read(folder / ".codex/config.toml") for folder in (workdir, *workdir.parents)]
         self.servers: dict[str, Table] = {}
@@ -40,11 +41,11 @@ class Config:
         return {key: value for layer in self._layers for key, value in _table(layer, *path).items()}
 
 
-def values_of(arguments: Sequence[str], *options: str) -> Iterator[str]:
-    for word, following in pairwise([*arguments, ""]):
-        option, joined, value = word.partition("=")
-        if option in options:
-            yield value if joined else following
+def _options(arguments: Sequence[str]) -> Namespace:
+    parser = ArgumentParser(add_help=False, allow_abbrev=False)
+    for names in (("-p", "--profile"), ("-c", "--config")):
+        parser.add_argument(*names, action="append", default=[], nargs="?", const="")  # Codex names a missing value
+    return parser.parse_known_args(arguments)[0]
 
 
 def _table(table: Table, *path: str) -> Table:

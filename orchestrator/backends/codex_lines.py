@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from orchestrator.backends import cli
+from orchestrator.backends.cli_lines import Reader, text_of, tokens
 from orchestrator.backends.context import Context
-from orchestrator.backends.faults import classify
+from orchestrator.backends.faults import classify, reason_in_words
 from orchestrator.backends.tool_server import SERVER_NAME
 from orchestrator.config.schema import SHELL
 from orchestrator.core.budget import Usage
@@ -59,13 +59,13 @@ class _Line(Struct):
 _LINE = msgspec.json.Decoder(_Line)
 
 
-class Reader(cli.Reader[_Line]):
+class CodexReader(Reader[_Line]):
     """Only items are progress. `error` lines and items are prose, and the turn may go on after them."""
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, _LINE)
         self._open: dict[str, ToolCall] = {}
-        self._last_said = ""
+        self._answer = ""  # its last message, unless a call has followed
         self._model_is_next = True
         self._began = self._worked = False
         self._end: _Line | None = None
@@ -85,7 +85,7 @@ class Reader(cli.Reader[_Line]):
                 self._count_turn()
                 self._watch.saw(Event.REASONING if item.type == "reasoning" else Event.CONTENT)
                 if item.type == "agent_message":
-                    self._said = self._last_said = item.text
+                    self._said = self._answer = item.text
 
     def _count_turn(self) -> None:
         """Codex does not show its model calls. The first item, and the first after a tool's end, tell of one."""
@@ -97,11 +97,12 @@ class Reader(cli.Reader[_Line]):
 
     def _called(self, item: _Item, ended: bool) -> None:
         served = item.server == SERVER_NAME
-        if not (ended and (served or item.id in self._open)):  # some items are shown only when they have ended
+        under_way = item.id in self._open
+        if not ended or not (served or under_way):  # some items are shown only when they have ended
             self._count_turn()
-            self._last_said = ""
+            self._answer = ""
             self._watch.saw(Event.TOOL_FRAGMENT)
-            if not served and item.id not in self._open:
+            if not (served or under_way):
                 call = self._open[item.id] = self._record_start(item.id, *_asked(item))
                 if item.type != _SUB_AGENT:  # a container, not a tool
                     self._watch.tool_started(call.id, call.name)
@@ -116,7 +117,7 @@ class Reader(cli.Reader[_Line]):
             return None
         fields = "input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens"
         told = self._end.usage if self._end else None
-        read, written, cache_read, cache_write = (cli.tokens(told, field) for field in fields)
+        read, written, cache_read, cache_write = (tokens(told, field) for field in fields)
         return Usage(read, written, cache_read, cache_write)
 
     def answer(self) -> str | None:
@@ -124,20 +125,19 @@ class Reader(cli.Reader[_Line]):
             return None
         if self._end.type == "turn.failed":
             raise _failure(str((self._end.error or {}).get("message", "")))
-        return self._last_said
+        return self._answer
 
 
 def _asked(item: _Item) -> tuple[str, object]:
+    """The name and the arguments under which the call is recorded."""
     match item.type:
         case "command_execution":
             return SHELL, {"command": item.command}
         case "mcp_tool_call":
             return f"{item.server}__{item.tool}", item.arguments
         case "file_change":
-            return "apply_patch", {
-                "changes": item.changes,
-                "patch": item.id,
-            }  # its text is not shown, and two are no loop
+            # Codex does not show a patch's text. Without the id, edits to one file would pass for a loop.
+            return "apply_patch", {"changes": item.changes, "patch": item.id}
         case "web_search":
             return item.type, {"query": item.query}
     return item.tool, {"prompt": item.prompt}
@@ -147,12 +147,12 @@ def _output(item: _Item) -> str:
     if item.exit_code:
         return f"Error: exit status {item.exit_code}\n{item.aggregated_output}".rstrip()
     said = (item.error or {}).get("message") or (item.result or {}).get("content") or item.agents_states
-    return item.aggregated_output or cli.text_of(said) or f"({item.status or 'completed'}, no output)"
+    return item.aggregated_output or text_of(said) or f"({item.status or 'completed'}, no output)"
 
 
 def _failure(message: str) -> Failure:
     if status := _STATUS.search(message):
         return classify(int(status[1]), message)
     failure = classify(None, message)
-    meant = next((reason for words, reason in _WORDS.items() if re.search(words, message, re.IGNORECASE)), None)
+    meant = reason_in_words(message, _WORDS)
     return Failure(meant, failure.detail) if meant else failure

@@ -61,23 +61,25 @@ def classify(status: int | None, body: str, headers: Mapping[str, str] | None = 
     reason = (
         next((reason for code, reason in _CODES.items() if code in codes), None)
         or _STATUSES.get(status or 0)
-        or next((reason for words, reason in _WORDS.items() if re.search(words, body, re.IGNORECASE)), None)
+        or reason_in_words(body, _WORDS)
         or (Reason.BAD_REQUEST if refused else Reason.SERVER_ERROR)
     )
-    return Failure(reason, detail, _retry_after(headers or {}, body))
+    return Failure(reason, detail, retry_after(headers or {}, body))
 
 
-def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
-    in_body = _RETRY_DELAY_FIELD.search(body)
+def retry_after(headers: Mapping[str, str], body: str = "") -> float | None:
+    """The seconds that a server asks us to wait, if it does."""
     after = headers.get("retry-after", "")
-    for text, unit in (
-        (headers.get("retry-after-ms", ""), 0.001),
-        (after, 1),
-        (in_body[1] if in_body else "", 1),
-    ):
+    in_body = found[1] if (found := _RETRY_DELAY_FIELD.search(body)) else ""
+    for text, unit in ((headers.get("retry-after-ms", ""), 0.001), (after, 1), (in_body, 1)):
         if re.fullmatch(r"\d{1,12}(\.\d+)?", text.strip()):
             return float(text) * unit
     try:
         return max((parsedate_to_datetime(after) - datetime.now(UTC)).total_seconds(), 0)
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, OverflowError):  # no date, one without a zone, or one beyond any calendar
         return None
+
+
+def reason_in_words(text: str, words: Mapping[str, Reason]) -> Reason | None:
+    """That of the first pattern which is found in the text."""
+    return next((reason for pattern, reason in words.items() if re.search(pattern, text, re.IGNORECASE)), None)

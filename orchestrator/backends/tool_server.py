@@ -44,11 +44,13 @@ class _Intent(Struct):
     tool_input: Any = None
 
 
+Calling = Callable[[str, str, object], None]  # hears of a call of the CLI's own: its id, name and arguments
+
 _REQUEST, _INTENT = msgspec.json.Decoder(_Request), msgspec.json.Decoder(_Intent)
 
 
 @asynccontextmanager
-async def serve(context: Context, calling: Callable[[str, str, object], None] | None = None) -> AsyncIterator[Address]:
+async def serve(context: Context, calling: Calling | None = None) -> AsyncIterator[Address]:
     """On leaving, calls that still run are ended with their trees."""
     token = secrets.token_urlsafe()
     calls: set[asyncio.Task[web.Response]] = set()
@@ -83,7 +85,7 @@ async def serve(context: Context, calling: Callable[[str, str, object], None] | 
         await runner.cleanup()
 
 
-async def _gate(context: Context, calling: Callable[[str, str, object], None], intent: _Intent) -> web.Response:
+async def _gate(context: Context, calling: Calling, intent: _Intent) -> web.Response:
     calling(intent.tool_use_id, intent.tool_name, intent.tool_input)
     try:
         await context.confirm()
@@ -114,12 +116,19 @@ async def _answer(context: Context, request: _Request) -> dict[str, Any] | None:
                 "tools": [{"name": t.name, "description": t.description, "inputSchema": t.parameters} for t in served]
             }
         case "tools/call":
-            arguments = msgspec.json.encode(request.params.get("arguments") or {}).decode()
-            call = ToolCall(f"call_{new_id()}", str(request.params.get("name")), arguments)
-            context.record(Reply(context.backend.name, "", [call]))
-            try:
-                end = await context.call_tool(call)
-            except Failure as failure:
-                return {"content": [{"type": "text", "text": failure.detail}], "isError": True}
-            return {"content": [{"type": "text", "text": end.output}], "isError": end.failed}
+            text, failed = await _call(context, str(request.params.get("name")), request.params.get("arguments"))
+            return {"content": [{"type": "text", "text": text}], "isError": failed}
     return None
+
+
+async def _call(context: Context, name: str, arguments: object) -> tuple[str, bool]:
+    """What the tool said, and whether it failed."""
+    if name == SHELL:  # ours would run outside the CLI's sandbox and permission checks
+        return f"Error: there is no tool {SHELL!r} on this server", True
+    call = ToolCall(f"call_{new_id()}", name, msgspec.json.encode(arguments or {}).decode())
+    context.record(Reply(context.backend.name, "", [call]))
+    try:
+        end = await context.call_tool(call)
+    except Failure as failure:
+        return failure.detail, True
+    return end.output, end.failed

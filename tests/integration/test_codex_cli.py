@@ -1,10 +1,10 @@
 """The codex-cli backend against a stand-in that prints what Codex prints."""
 
 import tomllib
+from itertools import pairwise
 
 import pytest
 
-from orchestrator.backends.codex_config import values_of
 from orchestrator.config.loader import load_fleet
 from orchestrator.core.journal import UNKNOWN, exchanges
 from orchestrator.runtime.local import perform
@@ -27,7 +27,8 @@ def play(tmp_path, monkeypatch):
 
 
 def settings(folder):
-    pairs = (setting.split("=", 1) for setting in values_of(codex.invocation(folder)["argv"], "--config"))
+    words = pairwise(codex.invocation(folder)["argv"])
+    pairs = (setting.split("=", 1) for option, setting in words if option == "--config")
     return {key: tomllib.loads(f"value = {value}")["value"] for key, value in pairs}
 
 
@@ -48,11 +49,24 @@ def test_no_timer_of_its_own_cuts_a_child_job_short(play, tmp_path):
     assert settings(tmp_path)["mcp_servers"]["headway"]["tool_timeout_sec"] > 2 * 86400
 
 
-def test_a_provider_named_in_args_keeps_its_place_and_loses_its_retries(play, tmp_path):
-    play(*DONE, backend='args = ["-c", "model_provider=mine"]')
+@pytest.mark.parametrize("option", ['-c", "', "-c", "--config="])
+def test_a_provider_named_in_args_keeps_its_place_and_loses_its_retries(play, tmp_path, option):
+    play(*DONE, backend=f'args = ["--sandbox", "read-only", "{option}model_provider=mine"]')
     given = settings(tmp_path)
     assert given["model_providers.mine.request_max_retries"] == 0
     assert "model_provider" not in given
+
+
+def test_the_shell_is_not_served_so_no_call_gets_round_the_sandbox(play, tmp_path):
+    calls = {"served": "shell", "arguments": {"command": "touch outside"}}, {"served": "listed"}
+    play(*calls, *DONE, more='tools = ["shell", "listed"]\n[tools.listed]\ncommand = ["touch", "listed"]')
+    assert ((tmp_path / "outside").exists(), (tmp_path / "listed").exists()) == (False, True)
+
+
+@pytest.mark.parametrize(("exempt", "passed"), [("", "127.0.0.1"), ("a.test", "a.test,127.0.0.1"), ("*", "*")])
+def test_no_proxy_gains_the_tool_server_and_loses_nothing(play, tmp_path, exempt, passed):
+    play(*DONE, backend=f'env = {{ no_proxy = "{exempt}", NO_PROXY = "" }}')
+    assert codex.invocation(tmp_path)["env"]["NO_PROXY"] == passed
 
 
 def test_a_base_url_with_a_login_stays_out_of_its_arguments(play):

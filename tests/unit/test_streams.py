@@ -170,6 +170,7 @@ def test_every_way_to_ask_for_a_wait_is_read():
     assert classify(429, '[{"error": {"details": [{"retryDelay": "7s"}]}}]').retry_after == 7
     assert classify(429, "", {"retry-after": date}).retry_after == pytest.approx(600, abs=60)
     assert classify(429, "", {"retry-after": "nan"}).retry_after is None
+    assert classify(429, "", {"retry-after": f"1 Jan {10**20} 00:00:00 GMT"}).retry_after is None
 
 
 def test_which_endpoints_are_local():
