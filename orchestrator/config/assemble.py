@@ -2,11 +2,13 @@
 
 import hashlib
 import re
+from collections import ChainMap
 from collections.abc import Callable, Collection, Iterator
 from itertools import product
 from math import prod
 from os.path import expanduser
 from pathlib import Path
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from tzlocal import get_localzone_name
@@ -116,7 +118,8 @@ def _check_work(table: JobTable, own: JobTable, file: FileTable) -> None:
         raise Problem("backends", 'an agent job needs a backend; add backends = ["NAME"] and [backends.NAME]')
     _check_names("backends", table.backends, file.backends, "backends")
     tools = [tool.partition("/")[0] if tool.partition("/")[0] in file.jobs else tool for tool in table.tools]
-    _check_names("tools", list(dict.fromkeys(tools)), {SHELL, *file.tools, *file.mcp, *file.jobs}, "tools")
+    defined = ChainMap[str, Any]({SHELL: None}, file.tools, file.mcp, file.jobs)  # a copy for each job would be slow
+    _check_names("tools", list(dict.fromkeys(tools)), defined, "tools")
     if not any(file.backends[name].kind in EXECUTABLES for name in table.backends):  # a CLI has tools of its own
         for tool in own.limits.tools:
             if not {tool, tool.partition("__")[0]} & {*tools, *table.tools, "only_if", "expect"}:
