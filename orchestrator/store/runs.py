@@ -1,5 +1,8 @@
 """Runs as users start, cancel and read them."""
 
+from heapq import nlargest
+from itertools import chain
+from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
 import msgspec
@@ -12,6 +15,7 @@ from orchestrator.errors import BadInput
 from orchestrator.store.client import Store, millis, pairs
 
 WAITING_FOR = {"behind": "previous run", "waiting": "lane", "ready": "worker", "delayed": "retry"}
+_BATCH = 200
 _TIMES = ("due_at", "started_at", "ended_at", "last_due_at")
 
 decode_entry = msgspec.json.Decoder(AnyEntry).decode
@@ -77,7 +81,15 @@ def printed(store: Store, run: str, after: tuple[int, int] = (0, 0)) -> list[Pie
 
 
 def newest(store: Store, limit: int, of_jobs: list[str] | None = None) -> list[Run]:
-    return sorted(_read(store, jobs=of_jobs, limit=limit), key=lambda run: run.due_at, reverse=True)[:limit]
+    """Newest first. The runs are read in batches, as Redis serves nobody else while a script runs."""
+    histories = ["headway:runs"] if of_jobs is None else [f"headway:runs:{job}" for job in of_jobs]
+    with store.reaching(), store.client.pipeline(transaction=False) as pipeline:
+        for history in histories:
+            pipeline.zrevrange(history, 0, limit - 1, withscores=True)
+        due_times = pipeline.execute()
+    ids = [run for run, _ in nlargest(limit, chain.from_iterable(due_times), key=itemgetter(1))]
+    batches = [ids[start : start + _BATCH] for start in range(0, len(ids), _BATCH)]
+    return [run for batch in batches or [[]] for run in _read(store, ids=batch)]  # a script checks the store's format
 
 
 def journal(store: Store, run: str, start: int = 0) -> list[AnyEntry]:

@@ -101,6 +101,16 @@ def test_a_cancel_that_crosses_a_failure_prevents_the_retry(store, worker):
     assert worker.report([]) == {}
 
 
+def test_the_newest_runs_of_several_jobs_come_in_one_order_across_batches(store, apply, monkeypatch):
+    monkeypatch.setattr(runs, "_BATCH", 2)
+    started = [runs.start(store, job).id for job in ("j/a", "j/b", "j/b", "j/a", "j/b", "j/a")]
+    for due_at, run in enumerate(started):
+        store.client.zadd(f"headway:runs:{runs.get(store, run).job}", {run: due_at})
+    store.client.delete(f"headway:run:{started[3]}")
+
+    assert [run.id for run in runs.newest(store, 5, ["j/a", "j/b"])] == [started[n] for n in (5, 4, 2, 1)]
+
+
 def test_data_of_a_newer_format_is_refused(store):
     store.client.set("headway:format", "99")
     with pytest.raises(HeadwayError, match=r"newer Headway \(store format 99\)"):
