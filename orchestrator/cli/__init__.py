@@ -1,5 +1,6 @@
 """The `headway` command. Each command imports what it needs when it runs, so that all start quickly."""
 
+import atexit
 import gc
 import io
 import sys
@@ -35,6 +36,7 @@ def main() -> None:
     Start with `headway init`, then `headway up`.
     """
     gc.set_threshold(200_000)  # with a large jobs file, collections at the usual pace take half the time
+    atexit.register(gc.freeze)  # and the last one, on the way out, takes a tenth of a short command's
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
 

@@ -1,5 +1,6 @@
 """What several commands share."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -55,13 +56,14 @@ def not_applied(live: Iterable[str], name: str) -> HeadwayError:
     return no_such_job(name, live)
 
 
-def print_json(value: object, indent: int | None = 2) -> None:
+def print_json(value: object, indent: int = 2) -> None:
+    """An indent of 0 gives one line. All is ASCII, so that no control character reaches a terminal."""
     import json
 
     import msgspec
 
-    # ASCII only, so that no control character from a model or a tool reaches a terminal.
-    click.echo(json.dumps(msgspec.to_builtins(value), indent=indent))
+    text = msgspec.json.format(msgspec.json.encode(value), indent=indent).decode()
+    click.echo(re.sub(r"[^\0-~]+", lambda found: json.dumps(found[0])[1:-1], text))
 
 
 def exit_for(run: "Run") -> None:

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import click
 
 from orchestrator.cli import common
+from orchestrator.core.text import counted
 from orchestrator.errors import BadInput
 
 
@@ -30,8 +31,6 @@ def init() -> None:
 @click.command()
 def check() -> None:
     """Validate the jobs file. Needs no Redis."""
-    from orchestrator.cli.render import counted
-
     fleet = common.fleet()
     if fleet.blank:
         raise BadInput(f"{common.settings().config} is empty; add a job, or write [jobs] in it to mean none")

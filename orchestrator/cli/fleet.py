@@ -1,7 +1,9 @@
 """Commands that tell how the whole deployment is doing."""
 
+import sys
 import time
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -10,9 +12,10 @@ from orchestrator.cli import common
 from orchestrator.errors import BadInput, HeadwayError
 
 if TYPE_CHECKING:
-    from orchestrator.runtime.health import Finding
-
-HISTORY_READ = 200
+    from orchestrator.cli.render import Line
+    from orchestrator.runtime.findings import Finding
+    from orchestrator.store.client import Store
+    from orchestrator.store.overview import Overview
 
 
 @click.command()
@@ -22,39 +25,50 @@ def status(watch: bool, as_json: bool) -> None:
     """Show what runs, what is stuck, and the lanes, workers and jobs."""
     from orchestrator.store import overview
 
-    broker = common.broker()
-    fleet = overview.read(broker.store)
-    if as_json and not watch:
+    store = common.broker().store
+    fleet = overview.read(store)
+    if watch:
+        with suppress(KeyboardInterrupt):
+            _watch(_each_second(store, fleet), as_json)
+    elif as_json:
         common.print_json(fleet)
-        return
+    else:
+        from orchestrator.cli import render, status_view
 
-    from rich.console import Group
-    from rich.live import Live
+        render.show(*status_view.status(fleet))
 
-    from orchestrator.cli import render, status_view
 
-    view = status_view.status(fleet)
-    if not watch:
-        render.show(view)
-        return
-    console = render.console()
-    on_screen = console.is_terminal and not as_json
-    live = Live(console=console, screen=True, auto_refresh=False)
-    with suppress(KeyboardInterrupt), live if on_screen else nullcontext():
-        while True:
-            try:
-                fleet = overview.read(broker.store)
-                report: object = fleet
-                view = status_view.status(fleet)
-            except HeadwayError as error:
-                report, view = {"error": str(error)}, Group(render.line((str(error), "red")))
-            if as_json:
-                common.print_json(report, indent=None)
-            elif on_screen:
-                live.update(render.fit(view, console.height), refresh=True)
-            else:
-                render.show(view, render.line())
-            time.sleep(1)
+def _each_second(store: "Store", first: "Overview") -> Iterator["Overview | HeadwayError"]:
+    """A watch outlasts a restart of Redis."""
+    from orchestrator.store import overview
+
+    yield first
+    while True:
+        time.sleep(1)
+        try:
+            yield overview.read(store)
+        except HeadwayError as error:
+            yield error
+
+
+def _watch(readings: Iterator["Overview | HeadwayError"], as_json: bool) -> None:
+    from orchestrator.cli import render, status_view, terminal
+
+    def view(reading: "Overview | HeadwayError") -> list["Line"]:
+        return (
+            [render.line((str(reading), "red"))] if isinstance(reading, HeadwayError) else status_view.status(reading)
+        )
+
+    if as_json:
+        for reading in readings:
+            common.print_json({"error": str(reading)} if isinstance(reading, HeadwayError) else reading, indent=0)
+    elif sys.stdout.isatty():
+        with terminal.redrawing(whole_screen=True) as draw:
+            for reading in readings:
+                draw(view(reading))
+    else:
+        for reading in readings:
+            render.show(*view(reading), render.line())
 
 
 @click.command()
@@ -64,14 +78,15 @@ def why(job: str) -> None:
     from orchestrator.cli import render, why_view
     from orchestrator.store import jobs, overview, runs
 
-    broker = common.broker()
-    store = broker.store
-    names, fleet = common.applied_jobs(jobs.names(store), job), overview.read(store)
-    live = jobs.live(store, names)
-    for name in names:
-        active, history = runs.active(store, name, why_view.MOST_ACTIVE + 1), runs.newest(store, HISTORY_READ, [name])
-        explained = why_view.why(live[name], fleet, active, history)
-        render.show(*[render.line()] * (name != names[0]), explained)
+    store = common.broker().store
+    live = jobs.live(store, common.applied_jobs(jobs.names(store), job))
+    fleet, lines = overview.read(store), []
+    for status in fleet.jobs:
+        if (name := status.name) in live:
+            active = runs.active(store, name, why_view.MOST_ACTIVE + 1)
+            history = runs.newest(store, why_view.HISTORY_READ, [name])
+            lines += [render.line(), *why_view.why(live[name], status, fleet, active, history)]
+    render.show(*lines[1:])
 
 
 def _report(findings: "list[Finding]", as_json: bool) -> None:
@@ -122,7 +137,7 @@ def health(timeout: str, role: str | None, as_json: bool) -> None:
 def doctor(as_json: bool) -> None:
     """Check keys, programs, folders and queues, on each worker."""
     from orchestrator.runtime import doctor
-    from orchestrator.runtime.health import Finding
+    from orchestrator.runtime.findings import Finding
 
     findings, file = [], None
     if common.settings().config.exists():

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from orchestrator.core.text import printable
+from orchestrator.core.text import counted, printable
 from orchestrator.errors import BadInput
 
 if TYPE_CHECKING:
@@ -86,7 +86,6 @@ def _options(host: str | None, timezone: str | None, keep_secrets: bool) -> "Opt
 
 
 def _print(draft: "Draft") -> None:
-    from orchestrator.cli.render import counted
     from orchestrator.importers import writing
 
     click.echo(writing.jobs_file(draft), nl=False)

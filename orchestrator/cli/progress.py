@@ -1,15 +1,17 @@
 """Live progress of one run, on standard error."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import click
-from rich.live import Live
 
-from orchestrator.cli import render, run_view
+from orchestrator.cli import run_view
 from orchestrator.core.journal import AnyEntry
 from orchestrator.core.records import Run
 from orchestrator.core.text import one_line
+
+EVENTS_SHOWN = 8
 
 Update = Callable[[Run, Sequence[AnyEntry]], None]
 
@@ -17,12 +19,11 @@ Update = Callable[[Run, Sequence[AnyEntry]], None]
 @contextmanager
 def display() -> Iterator[Update]:
     """A terminal shows the timeline as it grows, and clears it at the end. A pipe gets a line per change."""
-    console = render.console(stderr=True)
-    if console.is_terminal:
-        with Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False) as live:
-            yield lambda run, journal: live.update(
-                render.fit(run_view.summary(run, journal, console.width, 8), console.height - 1), refresh=True
-            )
+    if sys.stderr.isatty():
+        from orchestrator.cli import terminal
+
+        with terminal.redrawing(whole_screen=False) as draw:
+            yield lambda run, journal: draw(run_view.summary(run, journal, terminal.width(), EVENTS_SHOWN))
         return
     said = ""
 

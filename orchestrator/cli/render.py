@@ -1,18 +1,19 @@
 """The pieces that every view is made of. Nothing is read as markup, and no control character gets through."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import sys
+from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from rich.cells import cell_len
-from rich.console import Console, Group
-from rich.text import Text
 
 from orchestrator.core.records import State
 from orchestrator.core.text import printable
 
-Cell = str | Text
+Styled = tuple[str, str]  # a text, and its style as Rich spells it
+Cell = str | Styled
 
-_COLOURS = {
+COLOURS = {
     State.QUEUED: "cyan",
     State.RUNNING: "blue",
     State.SUCCEEDED: "green",
@@ -23,60 +24,56 @@ _COLOURS = {
 }
 
 
-def console(*, stderr: bool = False) -> Console:
-    return Console(markup=False, highlight=False, emoji=False, stderr=stderr)
+class Line(NamedTuple):
+    """A view is a list of these. Rich's own texts and tables take a second for a few thousand rows."""
+
+    parts: Sequence[Styled]
+    cut: bool = False  # at a terminal's edge; other lines wrap
+
+    @property
+    def plain(self) -> str:
+        return "".join([text for text, _ in self.parts])
 
 
-def _lines(*parts: Text | Group) -> Iterator[Text]:
-    for part in parts:
-        yield from _lines(*part.renderables) if isinstance(part, Group) else [part]  # type: ignore[arg-type]
-
-
-def show(*parts: Text | Group) -> None:
+def show(*lines: Line) -> None:
     """A terminal gets colours, and rows cut to its width. A pipe gets whole, plain lines."""
-    out = console()
-    if not out.is_terminal:
-        print("\n".join(text.plain for text in _lines(*parts)))
-        return
-    for text in _lines(*parts):
-        out.print(text, soft_wrap=not text.no_wrap, no_wrap=text.no_wrap, overflow=text.overflow)
+    if sys.stdout.isatty():
+        from orchestrator.cli import terminal
+
+        terminal.show(lines)
+    else:
+        print("\n".join([each.plain.rstrip() for each in lines]))
 
 
-def fit(view: Group, height: int) -> Group:
-    """For a display that is redrawn in place: no line wraps, and those that do not fit are counted."""
-    lines = [line(text, cut=True) for text in _lines(view)]
-    if len(lines) > height:
-        lines[height - 1 :] = [line((f"… {len(lines) - height + 1} more lines", "dim"))]
-    return Group(*lines)
+def line(*cells: Cell) -> Line:
+    return Line([(printable(text), style) for text, style in _styled(cells)])
 
 
-def line(*parts: Cell | tuple[str, str], cut: bool = False) -> Text:
-    safe = [
-        (printable(p[0]), p[1]) if isinstance(p, tuple) else printable(p) if isinstance(p, str) else p for p in parts
-    ]
-    text = Text.assemble(*safe, no_wrap=cut, overflow="ellipsis" if cut else None)
-    text.rstrip()
-    return text
+def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> list[Line]:
+    """Columns two spaces apart."""
+    *columns, last = zip([(heading, "dim") for heading in headings], *rows, strict=True)
+    return [Line(row, True) for row in zip(*map(_padded, columns), line(*last).parts, strict=True)]
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Group:
-    """Columns two spaces apart. Rich's own tables take a second to lay out a few thousand rows."""
-    cells = [[Text(heading, "dim") for heading in headings]] if headings else []
-    cells += [[line(cell) for cell in row] for row in rows]
-    widths = [max(cell_len(cell.plain) for cell in column) for column in zip(*cells, strict=True)]
-    padded = [
-        [part for cell, width in zip(row, widths, strict=True) for part in (cell, " " * (width - cell.cell_len + 2))]
-        for row in cells
-    ]
-    return Group(*(line(*row, cut=True) for row in padded))
+def _styled(cells: Iterable[Cell]) -> list[Styled]:
+    return [(cell, "") if isinstance(cell, str) else cell for cell in cells]
 
 
-def state(of: State) -> Text:
-    return Text(of, _COLOURS[of])
+def _padded(column: Sequence[Cell]) -> list[Styled]:
+    """Most cells repeat, so each is measured once."""
+    distinct = list(set(column))
+    safe = line(*distinct).parts
+    widths = [len(text) if text.isascii() else cell_len(text) for text, _ in safe]
+    room = max(widths) + 2
+    padded = {
+        cell: (text + " " * (room - width), style)
+        for cell, (text, style), width in zip(distinct, safe, widths, strict=True)
+    }
+    return [padded[cell] for cell in column]
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def state(of: State) -> Styled:
+    return of, COLOURS[of]
 
 
 def clock(moment: datetime) -> str:

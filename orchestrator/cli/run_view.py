@@ -2,11 +2,8 @@
 
 from collections.abc import Sequence
 
-from rich.console import Group
-from rich.text import Text
-
 from orchestrator.cli import timeline
-from orchestrator.cli.render import clock, line, state, table
+from orchestrator.cli.render import Line, clock, line, state, table
 from orchestrator.config.durations import show_duration
 from orchestrator.core.journal import AnyEntry
 from orchestrator.core.reasons import Reason
@@ -40,19 +37,19 @@ def note(run: Run) -> str:
     return f"after {', '.join(faults)}" if faults else ""
 
 
-def listing(runs: Sequence[Run]) -> Group | Text:
+def listing(runs: Sequence[Run]) -> list[Line]:
     rows = [
         (r.id, r.job, state(r.state), clock(r.due_at), _took(r), one_line(note(r) or r.output or "", 120)) for r in runs
     ]
-    return table(("RUN", "JOB", "STATE", "DUE", "TOOK", "NOTE"), rows) if rows else line("No runs yet.")
+    return table(("RUN", "JOB", "STATE", "DUE", "TOOK", "NOTE"), rows) if rows else [line("No runs yet.")]
 
 
-def summary(run: Run, journal: Sequence[AnyEntry], width: int, most_events: int | None = None) -> Group:
+def summary(run: Run, journal: Sequence[AnyEntry], width: int, most_events: int | None = None) -> list[Line]:
     took = f" in {_took(run)}" if _took(run) else ""
     how = {"schedule": "scheduled for", "manual": "started by hand at", "parent": f"called by run {run.parent} at"}[
         run.trigger
     ]
-    parts: list[Text | Group] = [
+    parts = [
         line((run.job, "bold"), f"  run {run.id}  ", state(run.state), took),
         line(f"{how} {clock(run.due_at)}", f", lane {run.lane}" if run.lane else ""),
     ]
@@ -66,9 +63,9 @@ def summary(run: Run, journal: Sequence[AnyEntry], width: int, most_events: int 
         parts.append(line(f"{sent.event} to {sent.to}: {sent.state}{trouble}"))
     if run.attempts:
         events = timeline.events(run, journal)[-most_events if most_events else 0 :]
-        parts += [line(), timeline.chart(run, journal, width), line(), *events]
-    return Group(*parts)
+        parts += [line(), *timeline.chart(run, journal, width), line(), *events]
+    return parts
 
 
-def in_full(run: Run, journal: Sequence[AnyEntry], width: int) -> Group:
-    return Group(summary(run, journal, width), *([line(), line(run.output)] if run.output else []))
+def in_full(run: Run, journal: Sequence[AnyEntry], width: int) -> list[Line]:
+    return summary(run, journal, width) + ([line(), line(run.output.rstrip())] if run.output else [])

@@ -27,7 +27,7 @@ def print_run(run: "Run", journal: "Callable[[], Sequence[AnyEntry]]", as_json: 
     else:
         from orchestrator.cli import render, run_view
 
-        render.show(run_view.in_full(run, journal(), shutil.get_terminal_size().columns))
+        render.show(*run_view.in_full(run, journal(), shutil.get_terminal_size().columns))
 
 
 def _wait(store: "Store", run: "Run", meanwhile: "Callable[[Run], None]", patience: float = inf) -> "Run":
@@ -112,7 +112,7 @@ def runs_(job: str | None, limit: int, as_json: bool) -> None:
     else:
         from orchestrator.cli import render, run_view
 
-        render.show(run_view.listing(found))
+        render.show(*run_view.listing(found))
 
 
 @click.command()

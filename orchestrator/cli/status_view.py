@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from rich.console import Group
-from rich.text import Text
-
-from orchestrator.cli.render import Cell, counted, line, state, table
+from orchestrator.cli.render import COLOURS, Cell, Line, line, table
 from orchestrator.cli.run_view import activity
 from orchestrator.config.durations import show_duration
-from orchestrator.runtime.health import since, unserved
+from orchestrator.core.text import counted
+from orchestrator.runtime.findings import since, unserved
 from orchestrator.store.overview import BEAT_SILENCE, JobStatus, Last, Overview
 
 QUIET_AFTER = 10.0
@@ -40,26 +38,27 @@ def relative(fleet: Overview, moment: datetime | None) -> str:
 def _last(fleet: Overview, last: Last | None) -> Cell:
     if last is None:
         return "-"
-    return line(state(last.state), f" {relative(fleet, last.at)}", f": {last.reason}" if last.reason else "")
+    cause = f": {last.reason}" if last.reason else ""
+    return f"{last.state} {relative(fleet, last.at)}{cause}", COLOURS[last.state]
 
 
 def _standing(job: JobStatus, waits: dict[str, str]) -> Cell:
     if job.running:
-        return Text("running" if job.running == 1 else f"running {job.running}", "blue")
+        return ("running" if job.running == 1 else f"running {job.running}", "blue")
     if job.name in waits:
-        return Text(f"waiting: {waits[job.name]}", "cyan")
+        return (f"waiting: {waits[job.name]}", "cyan")
     if job.paused or not job.enabled:
-        return Text("paused" if job.paused else "disabled", "yellow")
-    return Text(f"failing ({job.consecutive_failures})", "red") if job.consecutive_failures else "idle"
+        return ("paused" if job.paused else "disabled", "yellow")
+    return (f"failing ({job.consecutive_failures})", "red") if job.consecutive_failures else "idle"
 
 
-def status(fleet: Overview) -> Group:
+def status(fleet: Overview) -> list[Line]:
     quietest = sorted(fleet.sessions, key=lambda session: -session.attempt.pulse.last_progress_age)
     sessions = [
         (
             session.run[:SHORT_ID],
             session.job,
-            Text(activity(session.attempt), "yellow" if session.attempt.pulse.last_progress_age > QUIET_AFTER else ""),
+            (activity(session.attempt), "yellow" if session.attempt.pulse.last_progress_age > QUIET_AFTER else ""),
             relative(fleet, session.deadline_at),
             show_duration(session.attempt.worked),
             f"{session.attempt.number} on {session.attempt.backend}",
@@ -92,7 +91,7 @@ def status(fleet: Overview) -> Group:
     waiting += sum(waiter.waiting_for == "retry" for waiter in fleet.waiting)
     failing = sum(job.consecutive_failures > 0 for job in fleet.jobs)
     counts = f"{len(sessions)} running, {waiting} waiting, {failing} failing"
-    parts: list[Text | Group] = [
+    parts = [
         line((f"{counted(len(jobs), 'job')} on {counted(len(workers), 'worker')}: {counts}", "bold")),
         *(line((trouble, "red")) for trouble in troubles(fleet)),
     ]
@@ -105,5 +104,5 @@ def status(fleet: Overview) -> Group:
         (("JOB", "STATE", "SCHEDULE", "NEXT", "LAST RUN"), jobs),
     ):
         if rows:
-            parts += [line(), table(headings, rows)]
-    return Group(*parts)
+            parts += [line(), *table(headings, rows)]
+    return parts

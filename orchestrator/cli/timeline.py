@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import groupby
 from math import ceil
 from typing import NamedTuple
 
-from rich.console import Group
-from rich.text import Text
+from rich.cells import cell_len, set_cell_size
 
-from orchestrator.cli.render import line, table
+from orchestrator.cli.render import Cell, Line, line
 from orchestrator.config.durations import show_duration
 from orchestrator.core.journal import AnyEntry, Reply, ToolEnd, ToolStart
 from orchestrator.core.reasons import Reason
@@ -61,10 +61,11 @@ def _silences(attempt: Attempt, within: _Span) -> Iterator[_Span]:
         yield _Span(max(within.end - pulse.last_progress_age, within.start), within.end)
 
 
-def chart(run: Run, journal: Sequence[AnyEntry], width: int) -> Group:
+def chart(run: Run, journal: Sequence[AnyEntry], width: int) -> list[Line]:
     """One row per attempt, on one time axis."""
     labels = [f"{attempt.number} {attempt.backend}" for attempt in run.attempts]
-    columns = max(min(width, 100) - max(map(len, labels)) - 4, 10)
+    indent = max(map(cell_len, labels)) + 2
+    columns = max(min(width, 100) - indent - 2, 10)
     per_column = max(_span(run, run.attempts[-1]).end, 0.001) / columns
     rows, used, free_from = [], set(), 0.0
     for label, attempt in zip(labels, run.attempts, strict=True):
@@ -83,13 +84,16 @@ def chart(run: Run, journal: Sequence[AnyEntry], width: int) -> Group:
                 cells[first:last] = [mark] * (last - first)
         used.update(cells)
         ending = ("", "") if not attempt.ended_at else ("✗", "red") if attempt.reason else ("✓", "green")
-        rows.append((label, Text.assemble(*cells, ending)))
+        bars = [("".join(mark for mark, _ in same), style) for style, same in groupby(cells, lambda cell: cell[1])]
+        rows.append(line(set_cell_size(label, indent), *bars, ending))
         free_from = within.end
-    legend = Text("  ").join(Text.assemble(mark, (f" {name}", "dim")) for mark, name in _LEGEND.items() if mark in used)
-    return table((), [*rows, ("", legend)])
+    legend: list[Cell] = [
+        part for mark, name in _LEGEND.items() if mark in used for part in ("  ", mark, (f" {name}", "dim"))
+    ]
+    return [row._replace(cut=True) for row in (*rows, line(" " * (indent - 2), *legend))]
 
 
-def events(run: Run, journal: Sequence[AnyEntry]) -> list[Text]:
+def events(run: Run, journal: Sequence[AnyEntry]) -> list[Line]:
     found, free_from = [], 0.0
     for attempt in run.attempts:
         within = _span(run, attempt)

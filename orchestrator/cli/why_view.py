@@ -3,24 +3,21 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 
-from rich.console import Group
-
-from orchestrator.cli.render import clock, counted, line, state
+from orchestrator.cli.render import Line, clock, line, state
 from orchestrator.cli.run_view import note
 from orchestrator.cli.status_view import relative, troubles
 from orchestrator.config.durations import show_duration
 from orchestrator.config.job import Job
 from orchestrator.core.reasons import Reason
 from orchestrator.core.records import Run, State
-from orchestrator.core.text import one_line
+from orchestrator.core.text import counted, one_line
 from orchestrator.store.overview import JobStatus, Overview, lane_and_ancestors
 
-MOST_ACTIVE, MOST_SPELLS = 5, 5
+MOST_ACTIVE, MOST_SPELLS, HISTORY_READ = 5, 5, 200
 
 
-def why(job: Job, fleet: Overview, active: Sequence[Run], history: Sequence[Run]) -> Group:
+def why(job: Job, status: JobStatus, fleet: Overview, active: Sequence[Run], history: Sequence[Run]) -> list[Line]:
     """`active` is oldest first, and `history` newest first."""
-    status = next(found for found in fleet.jobs if found.name == job.name)
     parts = [line((job.name, "bold"), f" {_standing(status, fleet)}")]
     parts += [line((trouble, "red")) for trouble in troubles(fleet, job.queue)]
     parts += [line(f"Run {run.id} {_held_up(run, fleet)}.") for run in active[:MOST_ACTIVE]]
@@ -33,7 +30,7 @@ def why(job: Job, fleet: Overview, active: Sequence[Run], history: Sequence[Run]
         newest, slots = spell[0], sum(run.slots for run in spell)
         what = f" {counted(slots, 'slot' if newest.trigger == 'schedule' else 'run')} from" if slots > 1 else ""
         parts.append(line("  ", state(newest.state), f"{what} {clock(spell[-1].due_at)}{_cause(newest, job)}"))
-    return Group(*parts)
+    return parts
 
 
 def _telling(spells: list[list[Run]]) -> Iterator[list[Run]]:

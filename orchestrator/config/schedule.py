@@ -13,6 +13,7 @@ from orchestrator.config.durations import show_duration
 from orchestrator.errors import suggest
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MILLISECOND = timedelta(milliseconds=1)
 MACROS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
@@ -25,11 +26,11 @@ MACROS = {
 
 
 def to_millis(moment: datetime) -> int:
-    return (moment - EPOCH) // timedelta(milliseconds=1)
+    return (moment - EPOCH) // MILLISECOND
 
 
 def from_millis(millis: int) -> datetime:
-    return EPOCH + timedelta(milliseconds=millis)
+    return EPOCH + millis * MILLISECOND
 
 
 class Schedule(BaseModel, frozen=True, defer_build=True):

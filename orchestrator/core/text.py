@@ -35,7 +35,13 @@ def clip(text: str | bytes, size: int) -> str:
 
 def printable(text: str) -> str:
     """The text with every control character but newline and tab spelled out, such as `\\x1b`."""
+    if text.isprintable():
+        return text
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def one_line(text: str, width: int) -> str:

@@ -19,7 +19,7 @@ from orchestrator.core.reasons import Failure
 from orchestrator.errors import HeadwayError
 from orchestrator.runtime import roles
 from orchestrator.runtime.broker import DOCTOR_COMMAND, Broker
-from orchestrator.runtime.health import Finding, unserved
+from orchestrator.runtime.findings import Finding, unserved
 from orchestrator.store import jobs, overview, pings
 from orchestrator.store.client import NotUp
 from orchestrator.tools.environment import Environment, locate

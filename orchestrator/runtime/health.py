@@ -2,23 +2,16 @@
 
 import time
 
-from msgspec import Struct
-
 from orchestrator.config.durations import show_duration
 from orchestrator.config.queues import DEFAULT_QUEUE, MONITOR_QUEUE
 from orchestrator.errors import HeadwayError
 from orchestrator.runtime.broker import Broker
+from orchestrator.runtime.findings import Finding, since, unserved
 from orchestrator.store import jobs, overview, pings
 from orchestrator.store.overview import Overview
 
 TIMEOUT = 5.0
 PING_AGAIN = 1.0  # a frozen worker can swallow a message that a healthy one would have answered
-
-
-class Finding(Struct):
-    name: str
-    ok: bool
-    detail: str
 
 
 def check(broker: Broker, timeout: float = TIMEOUT) -> list[Finding]:
@@ -61,14 +54,6 @@ def _prove(broker: Broker, timeout: float) -> list[Finding]:
         detail = _why_silent(queue, fleet, timeout) if queue in unproven else "a worker took a task"
         findings.append(Finding(f"queue {queue}", queue not in unproven, detail))
     return findings
-
-
-def since(age: float) -> str:
-    return "yet" if age == float("inf") else f"for {show_duration(age)}"
-
-
-def unserved(queue: str) -> str:
-    return f"no worker serves it; start `headway worker --queues {queue}`"
 
 
 def _why_silent(queue: str, fleet: Overview, timeout: float) -> str:

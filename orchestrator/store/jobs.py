@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
+import msgspec
+
+from orchestrator.config.backend import COMMAND
 from orchestrator.config.job import Job
 from orchestrator.config.loader import Fleet
 from orchestrator.config.schedule import Schedule
@@ -11,7 +14,7 @@ from orchestrator.core.records import new_id
 from orchestrator.core.slots import reschedule, unaccounted
 from orchestrator.errors import BadInput
 from orchestrator.store.client import Store, pairs
-from orchestrator.store.overview import brief
+from orchestrator.store.overview import Brief
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ def apply(store: Store, fleet: Fleet) -> Changes:
         for name in differing:
             old, new = _readable(stored.get(name)), fleet.jobs.get(name)
             before, after = _live_schedule(old), _live_schedule(new)
-            edit: dict[str, object] = {"name": name, "spec": specs.get(name), "brief": brief(new) if new else None}
+            edit: dict[str, object] = {"name": name, "spec": specs.get(name), "brief": _brief(new) if new else None}
             if before != after or (name in stored and not old):
                 pending = int(due.get(name) or paused.get(name) or 0) or None
                 gap, first = reschedule(before, after, pending, now, paused=name in paused)
@@ -62,6 +65,12 @@ def apply(store: Store, fleet: Fleet) -> Changes:
                     if lanes.get(lane) != str(fleet.lanes.get(lane))
                 },
             )
+
+
+def _brief(job: Job) -> str:
+    kinds = {backend.name: backend.kind for backend in job.backends if backend.kind != COMMAND}
+    schedule = str(job.schedule) if job.schedule else None
+    return msgspec.json.encode(Brief(job.name, job.enabled, schedule, job.lanes, job.queue, kinds)).decode()
 
 
 def _readable(spec: str | None) -> Job | None:

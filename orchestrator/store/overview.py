@@ -8,8 +8,6 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from orchestrator.config.backend import COMMAND
-from orchestrator.config.job import Job
 from orchestrator.config.schedule import from_millis
 from orchestrator.core.reasons import Reason
 from orchestrator.core.records import Attempt, State
@@ -19,7 +17,7 @@ from orchestrator.store.runs import WAITING_FOR, last_report, to_run
 BEAT_SILENCE = 3.0  # it ticks twice a second
 
 
-class _Brief(Struct):
+class Brief(Struct):
     """The little that this module needs of a job. It is stored apart, as jobs with their prompts can be large."""
 
     name: str
@@ -28,12 +26,6 @@ class _Brief(Struct):
     lanes: str
     queue: str
     backends: dict[str, str]
-
-
-def brief(job: Job) -> str:
-    kinds = {backend.name: backend.kind for backend in job.backends if backend.kind != COMMAND}
-    schedule = str(job.schedule) if job.schedule else None
-    return msgspec.json.encode(_Brief(job.name, job.enabled, schedule, job.lanes, job.queue, kinds)).decode()
 
 
 class Last(Struct):
@@ -122,6 +114,17 @@ class Overview(Struct):
         return [worker for worker in self.workers if queue in worker.queues]
 
 
+class _StoredLast(Struct):
+    run: str
+    state: State
+    at: int
+    reason: Reason | None = None
+
+
+_decode_brief = msgspec.json.Decoder(Brief).decode
+_decode_last = msgspec.json.Decoder(_StoredLast).decode
+
+
 def lane_and_ancestors(lane: str) -> list[str]:
     """Of one lane, or of several joined by commas."""
     chains = (accumulate(one.split("/"), lambda parent, child: f"{parent}/{child}") for one in lane.split(","))
@@ -132,7 +135,7 @@ def read(store: Store) -> Overview:
     now, flat_tables, flat_sessions, waiters = store.call("overview")
     named: dict[str, Any] = pairs(flat_tables)
     tables = {name: pairs(flat) for name, flat in named.items()}
-    jobs = [msgspec.json.decode(stored, type=_Brief) for _, stored in sorted(tables["briefs"].items())]
+    jobs = [_decode_brief(tables["briefs"][name]) for name in sorted(tables["briefs"])]
     sessions = [_session(pairs(fields), deadline, now) for deadline, fields in flat_sessions]
     workers = _workers(tables, sessions, now)
     by_job, by_backend = Counter(s.job for s in sessions), Counter(s.attempt.backend for s in sessions)
@@ -144,7 +147,7 @@ def read(store: Store) -> Overview:
         beat_at=_time(tables["heard"].get("beat")),
         sweep_at=_time(tables["heard"].get("sweep")),
         monitor_interval=int(tables["heard"].get("interval", 0)) / 1000,
-        jobs=[_job(job, by_job[job.name], tables) for job in jobs],
+        jobs=[_job(job, by_job.get(job.name, 0), tables) for job in jobs],
         lanes=_lanes(tables),
         sessions=sessions,
         waiting=[
@@ -169,11 +172,11 @@ def _time(stored: str | None) -> datetime | None:
 def _last(stored: str | None) -> Last | None:
     if stored is None:
         return None
-    fields = msgspec.json.decode(stored)
-    return msgspec.convert(fields | {"at": from_millis(fields["at"])}, Last)
+    last = _decode_last(stored)
+    return Last(last.run, last.state, from_millis(last.at), last.reason)
 
 
-def _job(job: _Brief, running: int, tables: dict[str, dict[str, str]]) -> JobStatus:
+def _job(job: Brief, running: int, tables: dict[str, dict[str, str]]) -> JobStatus:
     return JobStatus(
         name=job.name,
         enabled=job.enabled,
