@@ -41,7 +41,7 @@ class Role:
 
 def _celery(name: str, *words: str, **env: str) -> Role:
     # -P keeps the working directory off the import path, where a user's own tasks.py would win over ours.
-    return Role(name, [sys.executable, "-P", "-m", "tasks", "--quiet", *words], env)
+    return Role(name, [sys.executable, "-P", "-m", "tasks", *words], env)
 
 
 def _consumer(role: str, name: str | None, queues: str, concurrency: int | None) -> Role:
