@@ -84,7 +84,7 @@ class Stage:
         self._keep_patience(f"run {run.id} is {run.state}")
         cue = run.attempts and run.attempts[0].pulse.last_progress == "tool_end"
         if scene.reason is Reason.WORKER_LOST and cue and self._doomed:
-            self._doomed.process.kill()
+            self._doomed.kill()
             self._doomed = None
             self._start(roles.worker("second"))
 

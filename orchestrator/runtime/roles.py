@@ -14,6 +14,8 @@ from orchestrator.config.settings import Settings
 from orchestrator.errors import BadInput, HeadwayError
 
 FLOWER_HOST = "127.0.0.1"
+# -P keeps the working directory off the import path, where a user's own tasks.py would win over ours.
+TASKS_COMMAND = (sys.executable, "-P", "-m", "tasks")
 _INSTALL_REDIS = {
     "apt-get": "sudo apt-get install redis-server",
     "dnf": "sudo dnf install valkey",
@@ -40,8 +42,7 @@ class Role:
 
 
 def _celery(name: str, *words: str, **env: str) -> Role:
-    # -P keeps the working directory off the import path, where a user's own tasks.py would win over ours.
-    return Role(name, [sys.executable, "-P", "-m", "tasks", *words], env)
+    return Role(name, [*TASKS_COMMAND, *words], env)
 
 
 def _consumer(role: str, name: str | None, queues: str, concurrency: int | None) -> Role:

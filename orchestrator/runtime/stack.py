@@ -5,7 +5,6 @@ import logging
 import shutil
 import signal
 import socket
-import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,7 +18,7 @@ from orchestrator.config.queues import DEFAULT_QUEUE
 from orchestrator.config.settings import Settings
 from orchestrator.config.watch import FleetWatch
 from orchestrator.errors import HeadwayError
-from orchestrator.runtime import endpoint, log, roles
+from orchestrator.runtime import endpoint, log, roles, spare
 from orchestrator.runtime.broker import Broker
 from orchestrator.runtime.supervised import Child
 from orchestrator.store import jobs, pings
@@ -41,12 +40,18 @@ class Stack:
         self._store = self._broker.store
         self._redis: Child | None = None
         self._children: list[Child] = []
+        self._spares: list[spare.Spare] = []
         self._unapplied: Fleet | None = None
         self._live: Fleet | None = None
         self._stopping = False
 
     def run(self, ready: Callable[[], None]) -> None:
         """Returns after Ctrl-C or TERM, when every child has ended."""
+        with spare.forked(4 if self._with_flower else 3) as spares:
+            self._spares = spares
+            self._run(ready)
+
+    def _run(self, ready: Callable[[], None]) -> None:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
                 signal.signal(number, self._on_signal)
@@ -98,7 +103,7 @@ class Stack:
             except Unavailable:
                 if self._redis is None:
                     raise
-                if self._redis.process.poll() is not None:
+                if self._redis.exit_code() is not None:
                     raise HeadwayError(f"redis-server ended as it started: {self._why_redis_ended()}") from None
                 time.sleep(0.02)  # it is not listening yet, or is reading its data
 
@@ -117,7 +122,8 @@ class Stack:
 
     def _start(self, role: roles.Role) -> None:
         # `up` itself serves the metrics: it outlasts its children.
-        self._children.append(Child(replace(role, env=role.env | {endpoint.SERVED_ELSEWHERE: "1"})))
+        role = replace(role, env=role.env | {endpoint.SERVED_ELSEWHERE: "1"})
+        self._children.append(Child(role, first_start=self._spares.pop().become if self._spares else None))
 
     def _supervise(self, until: Callable[[], bool], patience: float = inf) -> None:
         give_up = time.monotonic() + patience
@@ -180,8 +186,7 @@ class Stack:
         for child in self._children:
             child.ask_to_end()
         for worker in self._children[:1]:
-            with suppress(subprocess.TimeoutExpired):
-                worker.process.wait(max(grace, 0.5))
+            worker.exit_code(patience=max(grace, 0.5))
             worker.ask_to_end()  # a second signal ends the worker's own grace
         until = time.monotonic() + 2 * STOPPING
         for child in self._children:

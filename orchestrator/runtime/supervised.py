@@ -2,12 +2,16 @@
 
 import ctypes
 import logging
+import os
 import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import IO
+
+import psutil
 
 from orchestrator.runtime import log
 from orchestrator.runtime.roles import Role
@@ -19,37 +23,54 @@ STEADY_AFTER = 10.0  # a child that lasted this long is not in a crash loop
 _libc = ctypes.CDLL(None)
 
 
-def _end_with_parent() -> None:
+def detach() -> None:
+    """For a new child: Ctrl-C is to reach `up` alone, which ends its children in order. If it cannot, Linux does."""
+    os.setsid()
     if sys.platform == "linux":
         _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
 
 
 class Child:
-    def __init__(self, role: Role, keep_open: Sequence[int] = (), output: IO[str] | None = None) -> None:
+    def __init__(
+        self,
+        role: Role,
+        keep_open: Sequence[int] = (),
+        output: IO[str] | None = None,
+        first_start: Callable[[Role], psutil.Process] | None = None,
+    ) -> None:
         self.role = role
         self._keep_open = keep_open
         self._output = output
         self._pause = FIRST_PAUSE
         self._restart_at: float | None = None
-        self._start()
+        self._start(first_start or self._execute)
 
-    def _start(self) -> None:
+    def _start(self, start: Callable[[Role], psutil.Process]) -> None:
         self._started = time.monotonic()
-        self.process = subprocess.Popen(
-            self.role.argv,
-            env=self.role.environment,
+        self._process = start(self.role)
+        log.event("started", child=self.role.name, pid=self._process.pid)
+
+    def _execute(self, role: Role) -> psutil.Process:
+        return psutil.Popen(
+            role.argv,
+            env=role.environment,
             stdout=self._output,
             stderr=self._output,
             stdin=subprocess.DEVNULL,
             pass_fds=self._keep_open,
-            start_new_session=True,  # Ctrl-C reaches `up` alone, which ends its children in order
-            preexec_fn=_end_with_parent,
+            preexec_fn=detach,
         )
-        log.event("started", child=self.role.name, pid=self.process.pid)
+
+    def exit_code(self, patience: float = 0) -> int | None:
+        """None if it is still running after so many seconds."""
+        try:
+            return self._process.wait(patience)
+        except psutil.TimeoutExpired:
+            return None
 
     def revive(self) -> bool:
         """Returns whether it was found ended just now."""
-        if (code := self.process.poll()) is None:
+        if (code := self.exit_code()) is None:
             return False
         now = time.monotonic()
         if self._restart_at is None:
@@ -60,17 +81,20 @@ class Child:
             return True
         if now >= self._restart_at:
             self._restart_at = None
-            self._start()
+            self._start(self._execute)
         return False
 
     def ask_to_end(self) -> None:
-        self.process.terminate()
-        self.process.send_signal(signal.SIGCONT)
+        with suppress(psutil.NoSuchProcess):
+            self._process.terminate()
+            self._process.resume()
+
+    def kill(self) -> None:
+        with suppress(psutil.NoSuchProcess):
+            self._process.kill()
+        self._process.wait()
 
     def wait(self, until: float) -> None:
-        try:
-            self.process.wait(max(until - time.monotonic(), 0))
-        except subprocess.TimeoutExpired:
+        if self.exit_code(max(until - time.monotonic(), 0)) is None:
             log.event("killed", logging.WARNING, child=self.role.name, detail="it did not end in time")
-            self.process.kill()
-            self.process.wait()
+            self.kill()

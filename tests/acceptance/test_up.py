@@ -2,8 +2,12 @@
 
 import base64
 import json
+import os
 import re
+import shelve
 import signal
+import subprocess
+import sys
 import urllib.error
 import urllib.request
 
@@ -47,6 +51,37 @@ def test_up_runs_everything_in_a_deep_folder_beside_a_tasks_py_and_ctrl_c_leaves
     assert not site.settings.embedded_socket().exists()
     assert site.settings.home.stat().st_mode & 0o777 == 0o700
     assert "Traceback" not in up.log
+    with shelve.open(site.settings.home / "flower.db", "r") as history:
+        assert "events" in history, "Flower saves its history as its interpreter exits"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="roles are forked on Linux alone")
+def test_forked_roles_have_their_own_names_hold_nothing_of_ups_and_end_when_it_is_killed(deploy, tmp_path):
+    (tmp_path / "tasks.py").write_text("raise SystemExit('`python -m` puts the working directory on the path')")
+    site = deploy(redis=False)
+    site.write(TICK % "a")
+    up = site.spawn("up", sys.executable, "-m", "orchestrator", "up").logged("login: ")
+    started = {name: psutil.Process(int(pid)) for name, pid in children(up).items()}
+
+    assert "exited" not in up.log
+    for name, process in started.items():
+        assert name in " ".join(process.cmdline())
+        assert os.getsid(process.pid) == process.pid
+        assert any(file.path.endswith("up.lock") for file in process.open_files()) == (name == "redis")
+    assert started["beat"].create_time() <= started["redis"].create_time(), "it was forked before anything else"
+    up.crash()
+    until(lambda: not any(alive(process.pid) for process in started.values()), "the children to end")
+
+
+def test_what_up_imports_before_it_forks_starts_no_thread_and_opens_no_socket():
+    script = """
+import psutil
+from orchestrator import cli
+from orchestrator.runtime import spare, stack
+with spare.forked(0):
+    print(psutil.Process().num_threads(), psutil.Process().net_connections("all"))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], stdin=subprocess.DEVNULL, text=True) == "1 []\n"
 
 
 def test_up_restarts_children_that_die_and_takes_them_along_when_it_is_killed(deploy, tmp_path):
