@@ -69,8 +69,7 @@ def site(shared_site, tmp_path):
         shared_site.ended(run)
     assert shared_site.store.client.hgetall("headway:used") == {}, "a lane slot has leaked"
     client = shared_site.store.client
-    history = (
-        "runs* kept-* ended gap failures previous delivered streak:* spent:* line:* notices-* health pace:* hedge-debt"
-    )
+    history = "runs* kept-* ended gap failures previous delivered streak:* spent:* line:* notices-*"
+    history += " health answered pace:* hedge-debt"
     for key in [key for pattern in history.split() for key in client.keys(f"headway:{pattern}")]:
         client.delete(key)

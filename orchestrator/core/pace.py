@@ -12,11 +12,11 @@ from zlib import crc32
 
 from orchestrator.config.backend import Backend
 
-LEAST_DELAY = 8.0
+LEAST_LATE, LEAST_DELAY = 2.0, 8.0
 FIRST_DELAY = 45.0  # until there is history
 ENOUGH = 5  # healthy calls
 USUAL_SHARE = 0.98
-MOST_DOUBTS = 5
+MOST_DOUBTS = 4
 
 _OUTRUN, STALLED = ">", "!"
 
@@ -78,11 +78,12 @@ class Pace:
         return self.silences[int(len(self.silences) * USUAL_SHARE)] if self.silences else 0.0
 
     @property
-    def learned_delay(self) -> float:
+    def late(self) -> float:
+        """A silence that is well beyond the usual."""
         margin = 1.2 + 10 / max(len(self.silences), ENOUGH)  # the fewer calls, the less they show of the tail
-        return max(self.usual * margin, LEAST_DELAY if self.known else FIRST_DELAY)
+        return max(self.usual * margin, LEAST_LATE if self.known else LEAST_DELAY)
 
     @property
     def delay(self) -> float:
         """How long the next call may go without progress before it is hedged."""
-        return inf if self.in_doubt else self.learned_delay
+        return inf if self.in_doubt else max(self.late, LEAST_DELAY if self.known else FIRST_DELAY)

@@ -59,14 +59,9 @@ STALLS = frozenset(
 MODEL_STALLS = frozenset({Reason.MODEL_IDLE, Reason.ACTIVE_WORK_WITHOUT_PROGRESS, Reason.SOFT_DEADLINE})
 
 # The next run on the same backend is likely to meet these too, whatever its job.
-BACKEND_TROUBLE = MODEL_STALLS | {
-    Reason.RATE_LIMIT,
-    Reason.OVERLOADED,
-    Reason.SERVER_ERROR,
-    Reason.NETWORK,
-    Reason.AUTH,
-    Reason.BILLING,
-}
+BACKEND_ERRORS = frozenset(
+    {Reason.RATE_LIMIT, Reason.OVERLOADED, Reason.SERVER_ERROR, Reason.NETWORK, Reason.AUTH, Reason.BILLING}
+)
 
 NOT_THE_BACKEND = frozenset(
     {Reason.CANCELLED, Reason.WORKER_LOST, Reason.WORKER_SHUTDOWN, Reason.HARD_DEADLINE, Reason.TURN_LIMIT}

@@ -58,13 +58,14 @@ class Hedge(Struct, frozen=True, kw_only=True):
 
 
 class CallNote(Struct, frozen=True, omit_defaults=True):
-    """What one model call says of its backend: it was answered, unless there is a `fault`."""
+    """What one model call says of its backend. A call that is `late` may yet be answered."""
 
+    kind: Literal["answer", "late", "stall", "error"]
     backend: str
     setup: str
     pace: str | None = None  # for the job's history
-    fault: Reason | None = None
-    stalled: bool = False
+    reason: Reason | None = None
+    silence: float = 0.0
     retry_after: float | None = None
 
 

@@ -96,6 +96,10 @@ class Watchdog:
             self._expects_silence = expected
             self.on_change()
 
+    @property
+    def silence(self) -> float:
+        return self._clock() - self.progress_at
+
     def saw(self, event: Event) -> None:
         self.alive_at = now = self._clock()
         if event in PROGRESS:

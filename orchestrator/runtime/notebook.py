@@ -1,9 +1,11 @@
 """What an attempt's model calls teach: each backend's health for the fleet, and its pace for the job."""
 
+from typing import Any, Literal
+
 from orchestrator.config.backend import COMMAND, Backend
 from orchestrator.core import pace
 from orchestrator.core.pace import Pace
-from orchestrator.core.reasons import BACKEND_TROUBLE, MODEL_STALLS, Failure, NotAsked, Reason
+from orchestrator.core.reasons import BACKEND_ERRORS, MODEL_STALLS, Failure, NotAsked, Reason
 from orchestrator.core.records import CallNote
 from orchestrator.store.attempts import Claim
 
@@ -18,16 +20,22 @@ class Notebook:
 
     def answered(self, backend: Backend, silence: float | None) -> None:
         """A hedge has no `silence` to tell: only the fast ones are seen to their end."""
-        told = None if silence is None else pace.healthy(silence)
-        self._claim.notes.append(CallNote(backend.name, pace.setup(backend), told))
+        self._note("answer", backend, pace=None if silence is None else pace.healthy(silence))
+
+    def late(self, backend: Backend, silence: float) -> None:
+        self._note("late", backend, reason=Reason.ACTIVE_WORK_WITHOUT_PROGRESS, silence=silence)
 
     def outrun(self, backend: Backend, silence: float) -> None:
-        fault = Reason.ACTIVE_WORK_WITHOUT_PROGRESS
-        self._claim.notes.append(CallNote(backend.name, pace.setup(backend), pace.outrun(silence), fault, stalled=True))
+        reason = Reason.ACTIVE_WORK_WITHOUT_PROGRESS
+        self._note("stall", backend, pace=pace.outrun(silence), reason=reason, silence=silence)
 
-    def failed(self, backend: Backend, failure: Failure) -> None:
-        if failure.reason in BACKEND_TROUBLE and backend.kind != COMMAND and not isinstance(failure, NotAsked):
-            stalled = failure.reason in MODEL_STALLS
-            told = pace.STALLED if stalled else None
-            note = CallNote(backend.name, pace.setup(backend), told, failure.reason, stalled, failure.retry_after)
-            self._claim.notes.append(note)
+    def failed(self, backend: Backend, failure: Failure, silence: float = 0.0) -> None:
+        if backend.kind == COMMAND or isinstance(failure, NotAsked):
+            return
+        if failure.reason in MODEL_STALLS:
+            self._note("stall", backend, pace=pace.STALLED, reason=failure.reason, silence=silence)
+        elif failure.reason in BACKEND_ERRORS:
+            self._note("error", backend, reason=failure.reason, retry_after=failure.retry_after)
+
+    def _note(self, kind: Literal["answer", "late", "stall", "error"], backend: Backend, **facts: Any) -> None:
+        self._claim.notes.append(CallNote(kind, backend.name, pace.setup(backend), **facts))

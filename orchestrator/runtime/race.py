@@ -14,7 +14,7 @@ from orchestrator.backends.model_call import ModelCall
 from orchestrator.config.backend import Backend
 from orchestrator.core import budget, failover
 from orchestrator.core.journal import Reply
-from orchestrator.core.pace import LEAST_DELAY
+from orchestrator.core.pace import LEAST_LATE
 from orchestrator.core.reasons import Failure, Reason
 from orchestrator.core.records import Hedge
 from orchestrator.core.watchdog import Event, Watchdog
@@ -79,19 +79,24 @@ class Race:
 
     # Waiting for the call to be overdue
 
-    @property
-    def _silence(self) -> float:
-        return self._clock() - self._session.watch.progress_at
-
     async def _silent_for(self, seconds: float) -> None:
-        while (left := seconds - self._silence) > 0:  # noqa: ASYNC110 - progress moves the goal
+        while (left := seconds - self._session.watch.silence) > 0:  # noqa: ASYNC110 - progress moves the goal
             await asyncio.sleep(left)
+
+    async def _learned_delay(self) -> float:
+        """On the way, it tells the fleet of a call that is late: in an outage, each second costs more runs."""
+        session = self._session
+        await self._silent_for(LEAST_LATE)  # most calls end without their history being read
+        pace = session.notebook.pace_of(session.backend)
+        if pace.silences and not pace.in_doubt:
+            await self._silent_for(pace.late)
+            session.notebook.late(session.backend, session.watch.silence)
+            session.ledger.hurry()
+        return pace.delay
 
     async def _permitted_spare(self, spares: list[Backend]) -> Backend:
         session = self._session
-        if isinstance(delay := session.job.hedge, bool):
-            await self._silent_for(LEAST_DELAY)  # most calls end sooner, and never need their history read
-            delay = session.notebook.pace_of(session.backend).delay
+        delay = await self._learned_delay() if session.job.hedge is True else session.job.hedge
         while True:
             await self._silent_for(delay)
             progress_at, usage = session.watch.progress_at, self._first.estimate()
@@ -140,7 +145,7 @@ class Race:
         if failure:
             session.notebook.failed(first.backend, failure)
         else:
-            session.notebook.outrun(first.backend, self._silence)
+            session.notebook.outrun(first.backend, session.watch.silence)
         self._leader, self._unfinished = hedge, None if failure else first
         self._decide("won", failure.reason if failure else None)
         session.move_to(hedge.backend, hedge.assembler.watch)
@@ -158,7 +163,7 @@ class Race:
     def _record(self, spare: str, outcome: Literal["open", "refused"]) -> None:
         session = self._session
         if outcome == "open" or len(session.hedges) == self._place:  # one refusal is news, and the rest are not
-            at, silence = round(self._clock() - session.watch.started, 3), round(self._silence, 3)
+            at, silence = round(self._clock() - session.watch.started, 3), round(session.watch.silence, 3)
             self._tell(Hedge(slow=session.backend.name, backend=spare, at=at, silence=silence, outcome=outcome))
 
     def _tell(self, hedge: Hedge) -> None:

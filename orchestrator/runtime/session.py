@@ -110,7 +110,7 @@ class Session:
         except Exception as error:
             failure = self._stopped[0] if self._stopped else self._explain(error)
             output = output or self.printed() or None
-            self.notebook.failed(self.backend, failure)
+            self.notebook.failed(self.backend, failure, self.watch.silence)
         if self._pieces:  # someone may be following the output
             self._release_printed()
         self.meter.close()
@@ -180,7 +180,7 @@ class Session:
         tool = min(watch.tools.values(), key=lambda tool: tool.started + tool.bound, default=None)
         return Pulse(
             last_progress=watch.last_progress,
-            last_progress_age=round(now - watch.progress_at, 3),
+            last_progress_age=round(watch.silence, 3),
             tool=tool and tool.name,
             tool_age=tool and round(now - tool.started, 3),
             tool_bound=tool and tool.bound,

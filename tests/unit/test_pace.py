@@ -35,16 +35,16 @@ def test_a_new_jobs_call_that_was_outrun_is_left_to_run_the_next_time():
 
 
 def test_calls_that_were_outrun_count_as_slow_once_one_proves_to_be():
-    doubtful = FAST * 3 + LOST_NOW_AND_THEN * 5
-    assert pace(FAST * 3, LOST_NOW_AND_THEN * 4).delay == 8
+    doubtful = FAST * 3 + LOST_NOW_AND_THEN * 4
+    assert pace(FAST * 3, LOST_NOW_AND_THEN * 3).delay == 8
     assert pace(doubtful).delay == inf
     assert 60 < pace(doubtful, "60").delay < 90
 
 
 def test_they_count_as_stalls_once_one_proves_to_be_and_more_are_borne():
-    proved = FAST + LOST_NOW_AND_THEN * 5 + "! "
-    assert pace(proved, LOST_NOW_AND_THEN * 9).delay == 8
-    assert pace(proved, LOST_NOW_AND_THEN * 10).delay == inf
+    proved = FAST + LOST_NOW_AND_THEN * 4 + "! "
+    assert pace(proved, LOST_NOW_AND_THEN * 7).delay == 8
+    assert pace(proved, LOST_NOW_AND_THEN * 8).delay == inf
 
 
 def test_an_outage_leaves_the_delay_as_it_was():

@@ -1,12 +1,17 @@
 -- The cool-down rule. A backend that fails again and again is passed over for a while. Then one run is let
 -- through as its trial. Any answer brings it back, and a trial that fails begins a longer pause.
-local FAULTS_IN_A_ROW, STALLS_IN_A_ROW = 3, 2 -- an error costs a run a moment, and a stall many seconds
+--
+-- Faults in a row add up to TOO_MANY points: three errors, or two stalls, or three calls that are merely late.
+-- A silence weighs less if the backend answered others meanwhile: the stalls of a burst all end last, in a row.
+local TOO_MANY = 6
+local POINTS = { error = 2, stall = 3, late = 2 }
+local POINTS_IF_OTHERS_ANSWERED = { error = 2, stall = 1, late = 0 }
 local GROWTH, LONGEST_PAUSE = 3, 10 -- times the first pause
 local LONGEST_RETRY_AFTER = 900000
 
 local function health_of(backend)
   local stored = call('HGET', key('health'), backend)
-  return stored and cjson.decode(stored) or { faults = 0 }
+  return stored and cjson.decode(stored) or { points = 0 }
 end
 
 local function on_trial(backend, health)
@@ -44,21 +49,24 @@ local function choose_backend(run)
 end
 
 local function note_health(run, note, first_pause)
-  if not note.fault then
+  if note.kind == 'answer' then
+    call('HSET', key('answered'), note.backend, now)
     return call('HDEL', key('health'), note.backend)
   end
   local health = health_of(note.backend)
-  health.faults, health.reason = health.faults + 1, note.fault
+  local others_answered = (number_in(key('answered'), note.backend) or 0) > now - (note.silence or 0) * 1000
+  health.points = health.points + (others_answered and POINTS_IF_OTHERS_ANSWERED or POINTS)[note.kind]
   local pause
   if not health.ends then
-    pause = health.faults >= (note.stalled and STALLS_IN_A_ROW or FAULTS_IN_A_ROW) and first_pause
-  elseif health.trial == run.id then -- other calls began before the pause did, or had nowhere else to go
+    pause = health.points >= TOO_MANY and first_pause
+  elseif health.trial == run.id and note.kind ~= 'late' then -- others began earlier, or had nowhere else to go
     pause = math.min(health.pause * GROWTH, first_pause * LONGEST_PAUSE)
   end
   if pause then
     local asked = math.min(math.ceil((note.retry_after or 0) * 1000), LONGEST_RETRY_AFTER)
     health.since, health.pause, health.ends, health.trial = now, pause, now + math.max(pause, asked), nil
-    count(1, 'cool_downs', run.job, note.backend, note.fault)
+    health.reason = note.reason
+    count(1, 'cool_downs', run.job, note.backend, note.reason)
   end
   call('HSET', key('health'), note.backend, cjson.encode(health))
 end

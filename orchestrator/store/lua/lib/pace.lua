@@ -9,7 +9,7 @@ local function note_pace(run, note)
     notes = (setup == note.setup and notes or '') .. ' ' .. note.pace
     call('HSET', key('pace', run.job), note.backend, note.setup .. string.match(notes:sub(-LONGEST_HISTORY), ' .*'))
   end
-  if not note.fault and call('EXISTS', key('hedge-debt')) == 1 and call('DECR', key('hedge-debt')) <= 0 then
+  if note.kind == 'answer' and call('EXISTS', key('hedge-debt')) == 1 and call('DECR', key('hedge-debt')) <= 0 then
     call('DEL', key('hedge-debt'))
   end
 end
