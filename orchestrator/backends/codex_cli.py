@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterable
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import tomlkit
@@ -49,7 +48,8 @@ async def run(context: Context) -> str:
     context.watch.expects_silence = True  # it prints nothing while the model streams
     own, reader = cli.own_arguments(context), CodexReader(context)
     async with tool_server.serve(context) as server:
-        config = await _read_config(context, own, cli.environment(context, server, _OWN_VARIABLES, _KEY))
+        env = cli.environment(context, server, _OWN_VARIABLES, _KEY)
+        config = await asyncio.to_thread(Config, context.job.workdir, env, own)
         # Only its files say which variables the provider needs.
         provider = config.text("model_provider") or "openai"
         key = config.text("model_providers", provider, "env_key") or _KEY
@@ -65,13 +65,6 @@ async def run(context: Context) -> str:
         finally:
             if usage := reader.usage():
                 context.meter.spend(usage)
-
-
-async def _read_config(context: Context, own: list[str], env: dict[str, str]) -> Config:
-    """From where Codex will look, if it is given this environment."""
-    workdir = Path(context.job.workdir)
-    home = workdir / (env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
-    return await asyncio.to_thread(Config, home, workdir, own)
 
 
 def _defaults(context: Context, config: Config, server: tool_server.Address, hidden: Iterable[str]) -> Table:

@@ -5,7 +5,8 @@ Codex can only have its retries turned off, or an MCP server disabled, by name. 
 
 import tomllib
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from os.path import expanduser, realpath
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,11 @@ Table = dict[str, Any]
 
 
 class Config:
-    """Reads files, so make it in a thread."""
+    """What Codex will find if it is started so. Reads files, so make it in a thread."""
 
-    def __init__(self, home: Path, workdir: Path, arguments: Sequence[str]) -> None:
+    def __init__(self, cwd: str, env: Mapping[str, str], arguments: Sequence[str]) -> None:
+        workdir = Path(realpath(expanduser(cwd)))
+        home = workdir / (env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
         options = _options(arguments)
         profiles = [home / f"{name}.config.toml" for name in options.profile]
         files = [_read(path) for path in (_SYSTEM, home / "config.toml", *profiles)]

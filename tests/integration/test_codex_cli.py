@@ -75,6 +75,14 @@ def test_a_base_url_with_a_login_stays_out_of_its_arguments(play):
     assert "hunter2" not in run.detail
 
 
+def test_a_project_s_servers_are_turned_off_in_a_workdir_under_the_home(play, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "repo/.codex").mkdir(parents=True)
+    (tmp_path / "repo/.codex/config.toml").write_text('mcp_servers.theirs.command = "serve"')
+    play(*DONE, more='workdir = "~/repo"')
+    assert settings(tmp_path)["mcp_servers"]["theirs"]["enabled"] is False
+
+
 def test_a_broken_config_file_is_named(play, tmp_path):
     (tmp_path / "config.toml").write_text("model =")
     run = play(*DONE).run
