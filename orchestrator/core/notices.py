@@ -6,6 +6,21 @@ from orchestrator.core.text import clip, printable
 
 KEEP_TRYING = 24 * 3600.0
 LONGEST_PAUSE = 900.0
+LONGEST_ASKED_PAUSE = 3600.0
+WEBHOOK_FIELDS = (
+    "id",
+    "event",
+    "job",
+    "run",
+    "state",
+    "reason",
+    "detail",
+    "output",
+    "failures",
+    "title",
+    "text",
+    "due_at",
+)
 _NOTHING = frozenset({"", "NOTHING_TO_REPORT", "NO_REPLY", "HEARTBEAT_OK"})  # the last two come with OpenClaw prompts
 
 
@@ -28,7 +43,7 @@ class Notice(Struct, kw_only=True):
     due_at: int
     created_at: int
     tries: int
-    config: str
+    config: str  # the job's `[notify]` tables and folder, as JSON
 
     @property
     def title(self) -> str:
@@ -53,4 +68,5 @@ def next_try(tries: int, age: float, asked: float | None) -> float | None:
     """The seconds until a notice that could not be delivered is tried again, or None to give it up."""
     if age >= KEEP_TRYING:
         return None
-    return max(min(2.0 ** min(tries - 1, 20), LONGEST_PAUSE), min(asked or 0, 3600))
+    doubled = 2.0 ** min(tries - 1, 20)
+    return max(min(doubled, LONGEST_PAUSE), min(asked or 0, LONGEST_ASKED_PAUSE))

@@ -4,6 +4,7 @@ import re
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from orchestrator.core.notices import WEBHOOK_FIELDS
 from orchestrator.importers.draft import Draft, JobDraft, Names, duration
 from orchestrator.importers.openclaw_export import Alert, Job, Route
 from orchestrator.importers.variables import Variables
@@ -72,8 +73,8 @@ class Notices:
         value = self._variables.secret(job, variable, url, f"The URL of the webhook at {host} is a secret")
         self._draft.notify[name] = {"webhook": value}
         self._draft.note(
-            "Webhooks get Headway's JSON, which differs from OpenClaw's: id, event, job, run, state, reason, detail, "
-            "output, failures, title, text and due_at. Adapt each receiver. OpenClaw's webhookToken is not in the "
+            f"Webhooks get Headway's JSON, which differs from OpenClaw's: {', '.join(WEBHOOK_FIELDS[:-1])} "
+            f"and {WEBHOOK_FIELDS[-1]}. Adapt each receiver. OpenClaw's webhookToken is not in the "
             'export; send it with headers = { Authorization = "Bearer ${WEBHOOK_TOKEN}" } under [notify.NAME].'
         )
         self._draft.note(

@@ -40,6 +40,11 @@ def describe_exit(code: int) -> str:
     return f"exit status {code}" if code >= 0 else f"killed by signal {-code} ({signal.strsignal(-code)})"
 
 
+def same_packages() -> dict[str, str]:
+    """The environment in which another Python imports what this one does."""
+    return {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+
+
 class Guards:
     """The warm process that guards are forked from. It starts on first use, and again if it has died."""
 
@@ -63,7 +68,7 @@ class Guards:
             ours, theirs = socket.socketpair()
             with theirs:
                 # The environment holds none of the worker's secrets, yet finds the same packages.
-                env = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "HOME": os.path.expanduser("~")}
+                env = same_packages() | {"HOME": os.path.expanduser("~")}
                 command = [sys.executable, "-P", "-S", "-X", "utf8", guard.__file__]
                 server = subprocess.Popen(
                     command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, env=env, cwd="/", start_new_session=True

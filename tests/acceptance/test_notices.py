@@ -115,6 +115,21 @@ deliver = ["file", "chat"]
     assert "result to chat: delivered" in site.cli("show", run.id).stdout
 
 
+def test_a_saved_env_file_counts_for_the_next_notice_unless_it_cannot_be_read(deploy, tmp_path):
+    site = deploy()
+    site.apply("""
+notify.file.command = ["sh", "-c", 'echo "$0" >> got', "${WORD}"]
+jobs.j = { command = "echo news", deliver = "file" }
+""")
+    site.start_all("worker", "beat")
+
+    for saved in (b"WORD=first", b"WORD=second", b"WORD=\xff"):
+        (tmp_path / ".env").write_bytes(saved)
+        settled(site, site.run("j").id)
+
+    assert lines(tmp_path / "got") == ["first", "second", "second"]
+
+
 def test_a_message_that_is_refused_for_itself_holds_up_no_other(site, webhook):
     webhook.status = 413
     site.apply(webhook.table + '[jobs.j]\ncommand = "echo same"\ndeliver = { to = "ops", when = "changed" }')
