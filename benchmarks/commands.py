@@ -165,7 +165,7 @@ def main():
         watch.apply(provider, 10_000)
         copy_run(site, command.id, range(100, 9998, 2), 1)
         copy_run(site, agent.id, range(101, 9998, 2), 1)
-        write_imports(site.folder, 10_000)
+        write_imports(site.folder, 5000)  # the most that one import takes
         watch.history_commands()
         watch.fleet_commands()
         assert site.store.client.zcard("headway:runs") > 109_000

@@ -98,11 +98,12 @@ def _with_defaults(own: JobTable, defaults: JobTable) -> JobTable:
         found = [key for key in group if key in inherited | own.model_fields_set]
         if len(found) > 1:
             raise Problem(found[1], f"cannot be set together with {found[0]}; keep one")
-    merged = {
-        "env": defaults.env | own.env,
-        "budget": defaults.budget.model_copy(update=own.budget.model_dump(exclude_unset=True)),
-    }
-    return own.model_copy(update={key: getattr(defaults, key) for key in inherited} | merged)
+    update = {key: getattr(defaults, key) for key in inherited}
+    if defaults.env:
+        update["env"] = defaults.env | own.env
+    if defaults.budget.model_fields_set:
+        update["budget"] = defaults.budget.model_copy(update=own.budget.model_dump(exclude_unset=True))
+    return own.model_copy(update=update) if update else own
 
 
 def _check_work(table: JobTable, own: JobTable, file: FileTable) -> None:

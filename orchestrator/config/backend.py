@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -123,11 +124,16 @@ class BackendTable(_Shared, Table):
         return self
 
     def step(self, name: str, retries: int, limits: Chosen) -> "Backend":
+        return self._completed.model_copy(update={"name": name, "retries": retries, "limits": limits})
+
+    @cached_property
+    def _completed(self) -> "Backend":
+        """With the defaults of its kind. Validated once, however many jobs use it."""
         own: dict[str, Any] = dict(self) | {"executable": self.executable or EXECUTABLES.get(self.kind)}
         if self.kind == "anthropic" and not self.base_url:  # no other server gets that key unasked
             signed = {"x-api-key", "authorization"} & {header.lower() for header in self.headers}
             own |= {"base_url": ANTHROPIC_URL, "api_key_env": self.api_key_env or (None if signed else ANTHROPIC_KEY)}
-        return Backend.model_validate(own | {"name": name, "retries": retries, "limits": limits})
+        return Backend.model_validate(own | {"name": "", "retries": 0, "limits": {}})
 
 
 class Backend(_Shared):
@@ -140,5 +146,5 @@ class Backend(_Shared):
     def texts_with_variables(self) -> list[str]:
         texts: list[str] = []
         http = [self.base_url, self.headers, self.proxy, self.ca_file, self.extra]
-        map_texts(texts.append, [self.model, self.executable, self.args, self.env, *http])
+        map_texts(texts.append, [value for value in (self.model, self.executable, self.args, self.env, *http) if value])
         return texts

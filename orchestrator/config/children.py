@@ -1,7 +1,8 @@
 """Jobs that list other jobs as tools."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 from orchestrator.config.job import Job
 from orchestrator.config.problems import Problem
@@ -12,8 +13,18 @@ from orchestrator.errors import suggest
 
 LARGEST_FAMILY = 100  # a run carries a copy of each job that it can reach
 
+Names = Mapping[str, Sequence[str]]
 
-def adopt(name: str, jobs: Mapping[str, Job], listed: Mapping[str, Sequence[str]]) -> Job:
+
+def by_table(jobs: Iterable[str]) -> Names:
+    """The names of the jobs that each `[jobs.NAME]` table stands for."""
+    members = defaultdict(list)
+    for name in jobs:
+        members[name.partition("/")[0]].append(name)
+    return members
+
+
+def adopt(name: str, jobs: Mapping[str, Job], members: Names, listed: Names) -> Job:
     """The job, with its children and theirs inside it. Raises Problem."""
     size = 0
 
@@ -33,7 +44,7 @@ def adopt(name: str, jobs: Mapping[str, Job], listed: Mapping[str, Sequence[str]
         check_prices(job.backends, *(jobs[ancestor].budget for ancestor in ancestors))
         children: dict[str, Job] = {}
         for wanted in listed.get(job.name, ()):
-            for child in _named(wanted, jobs):
+            for child in _named(wanted, jobs, members):
                 called = re.sub(r"[^A-Za-z0-9_-]", "_", child.name)[:48]
                 if called in (SHELL, *job.tools, *job.mcp, *children):
                     raise Problem("tools", f'two tools would be called "{called}"; rename one')
@@ -44,8 +55,10 @@ def adopt(name: str, jobs: Mapping[str, Job], listed: Mapping[str, Sequence[str]
     return with_children(jobs[name], ())
 
 
-def _named(name: str, jobs: Mapping[str, Job]) -> list[Job]:
+def _named(name: str, jobs: Mapping[str, Job], members: Names) -> list[Job]:
     """The job of that name, or all the jobs that `for_each` made of it."""
-    if found := [jobs[name]] if name in jobs else [job for job in jobs.values() if job.name.startswith(f"{name}/")]:
+    if name in jobs:
+        return [jobs[name]]
+    if found := [jobs[job] for job in members.get(name.partition("/")[0], ()) if job.startswith(f"{name}/")]:
         return found
     raise Problem("tools", f'"{name}" is not a job; {suggest(name, jobs)}')

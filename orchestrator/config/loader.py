@@ -1,22 +1,18 @@
-"""Reading the jobs file: all of it, or an error that names each mistake."""
+"""From the jobs file to a fleet: all of it, or an error that names each mistake."""
 
-import re
-import tomllib
-import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from io import BytesIO, TextIOWrapper
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from orchestrator.config.assemble import MOST_JOBS, assemble
-from orchestrator.config.children import adopt
+from orchestrator.config.children import adopt, by_table
 from orchestrator.config.job import Job
 from orchestrator.config.problems import Place, Problem, describe, explain
+from orchestrator.config.reading import read_text, read_toml
 from orchestrator.config.schema import DEFAULT_LANE, SHELL, FileTable
-from orchestrator.config.settings import ENCODING
 from orchestrator.errors import BadInput, suggest
 
 DEFAULT_SLOTS = 64
@@ -45,36 +41,12 @@ def no_such_job(name: str, known: Iterable[str]) -> BadInput:
     return BadInput(f'there is no job "{name}"; {suggest(name, known)}')
 
 
-def read_text(path: Path, largest: int) -> str:
-    """Raises ValueError, with a message that continues the file's name."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(largest + 1)
-        if len(data) > largest:
-            raise ValueError(f"is larger than the limit of {largest // 2**20} MiB")
-        return TextIOWrapper(BytesIO(data), encoding=ENCODING).read()
-    except OSError as error:
-        raise ValueError(f"cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ValueError("is not UTF-8 text; save it as UTF-8") from None
-
-
-def _text_size(job: Job) -> int:
-    own = (job.prompt, *job.command, *job.only_if, *job.expect_command, *job.texts_with_variables())
-    return sum(map(len, own)) + sum(map(_text_size, job.children.values()))
-
-
 def load_fleet(path: Path, opening: Callable[[Path], object] = lambda path: None) -> Fleet:
     """Raises BadInput. `opening` hears of each file just before it is read."""
     opening(path)
     if not path.exists():
         raise BadInput(f"{path} does not exist; write one with `headway init`, or set HEADWAY_CONFIG")
-    try:
-        document = tomllib.loads(text := read_text(path, LARGEST_FILE))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise BadInput(f"{path}: not valid TOML: {error}{_odd_character(text, str(error))}") from None
-    except ValueError as error:
-        raise BadInput(f"{path} {error}") from None
+    document = read_toml(path, LARGEST_FILE)
     try:
         file = FileTable.model_validate(document)
     except ValidationError as error:
@@ -88,6 +60,12 @@ def load_fleet(path: Path, opening: Callable[[Path], object] = lambda path: None
         except ValueError as error:
             raise Problem("prompt_file", f"{prompt_file} {error}") from None
 
+    nested = [slots for lane, slots in file.lanes.items() if lane.startswith(f"{DEFAULT_LANE}/")]
+    lanes = {DEFAULT_LANE: max([DEFAULT_SLOTS, *nested])} | file.lanes
+    return Fleet(_jobs(path, file, read_prompt), lanes, blank=not document)
+
+
+def _jobs(path: Path, file: FileTable, read_prompt: Callable[[Path], str]) -> dict[str, Job]:
     size = 0
 
     def counted(job: Job) -> Job:
@@ -100,15 +78,11 @@ def load_fleet(path: Path, opening: Callable[[Path], object] = lambda path: None
         return job
 
     jobs: dict[str, Job] = {}
-    problems: list[tuple[Place, str]] = []
-    for section, names, taken in (("tools", file.tools, {SHELL}), ("mcp", file.mcp, {SHELL, *file.tools})):
-        problems += [((section, name), "another tool has this name; choose another") for name in names if name in taken]
-    odd = [name for name in file.mcp if "__" in f"{name}_"]
-    problems += [(("mcp", name), "its tools are named SERVER__TOOL, so leave out __ and a final _") for name in odd]
+    problems, folder = list(_tool_name_problems(file)), path.parent
     listed: dict[str, list[str]] = {}
     for name in file.jobs:
         try:
-            for job, children in assemble(name, file, path.parent, read_prompt):
+            for job, children in assemble(name, file, folder, read_prompt):
                 if jobs.setdefault(job.name, counted(job)) is not job:
                     raise Problem("for_each", f'makes "{job.name}" twice; remove the repeated value')
                 if len(jobs) > MOST_JOBS:
@@ -117,24 +91,28 @@ def load_fleet(path: Path, opening: Callable[[Path], object] = lambda path: None
                     listed[job.name] = children
         except Problem as problem:
             problems.append((_origin(problem.place, name, file), str(problem)))
+    members = by_table(jobs)
     for parent in [] if problems else listed:
         try:
-            jobs[parent] = counted(adopt(parent, jobs, listed))
+            jobs[parent] = counted(adopt(parent, jobs, members, listed))
         except Problem as problem:
             problems.append((_origin(problem.place, parent.partition("/")[0], file), str(problem)))
     if problems:
         raise _refusal(path, problems)
-    nested = [slots for lane, slots in file.lanes.items() if lane.startswith(f"{DEFAULT_LANE}/")]
-    return Fleet(jobs, {DEFAULT_LANE: max([DEFAULT_SLOTS, *nested])} | file.lanes, blank=not document)
+    return jobs
 
 
-def _odd_character(text: str, message: str) -> str:
-    """Curly quotes and no-break spaces come with text from web pages, and look like the right thing."""
-    if place := re.search(r"line (\d+), column (\d+)", message):
-        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
-        if not found.isascii():
-            return f"; there is a {unicodedata.name(found, 'strange character').lower()} there, so retype it"
-    return ""
+def _text_size(job: Job) -> int:
+    own = (job.prompt, *job.command, *job.only_if, *job.expect_command, *job.texts_with_variables())
+    return sum(map(len, own)) + sum(map(_text_size, job.children.values()))
+
+
+def _tool_name_problems(file: FileTable) -> Iterator[tuple[Place, str]]:
+    for section, names, taken in (("tools", file.tools, {SHELL}), ("mcp", file.mcp, {SHELL, *file.tools})):
+        yield from (((section, name), "another tool has this name; choose another") for name in names if name in taken)
+    for name in file.mcp:
+        if "__" in f"{name}_":
+            yield ("mcp", name), "its tools are named SERVER__TOOL, so leave out __ and a final _"
 
 
 def _origin(place: Place, job: str, file: FileTable) -> Place:

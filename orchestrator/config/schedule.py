@@ -65,7 +65,7 @@ class Schedule(BaseModel, frozen=True, defer_build=True):
 def _cron_slots(expression: str, zone: ZoneInfo, after: int) -> Iterator[int]:
     # cronsim follows Debian's daylight-saving rules for five fields only, so seconds are added here.
     fields = expression.split()
-    seconds = sorted(CronSim(expression, EPOCH).seconds)
+    seconds = sorted(CronSim(expression, EPOCH).seconds) if len(fields) == 6 else [0]
     start = from_millis(after - after % 60_000 - 1000).astimezone(zone)
     for minute in CronSim(" ".join(fields[-5:]), start):
         for second in seconds:
