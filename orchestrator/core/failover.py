@@ -65,12 +65,14 @@ def decide(job: Job, attempts: Sequence[Attempt], retry_after: float | None = No
             return Decision(State.RUNNING, "hand over to another worker", backend.name)
         faults = [attempt for attempt in faults if attempt.reason is not Reason.WORKER_SHUTDOWN]
 
-    if last.reason in PASSING and len(faults) <= backend.retries and (retry_after or 0) <= LONGEST_RETRY_AFTER:
+    left = [unspent.name for unspent in _unspent(job, attempts)]
+    retries = (backend if left else job.backends[-1]).retries  # whichever is asked last stands in the last place
+    if last.reason in PASSING and len(faults) <= retries and (retry_after or 0) <= LONGEST_RETRY_AFTER:
         if last.reason in (Reason.WORKER_LOST, Reason.WORKER_SHUTDOWN):
             return Decision(State.RUNNING, f"retry {backend.name} on another worker", backend.name)
         delay = _backoff(len(faults)) if retry_after is None else retry_after
         return Decision(State.RUNNING, f"retry {backend.name} in {show_duration(delay)}", backend.name, delay)
-    if left := [unspent.name for unspent in _unspent(job, attempts)]:
+    if left:
         return Decision(State.RUNNING, f"fail over to {left[0]}", left[0], others=tuple(left[1:]))
     if retry_after and retry_after > LONGEST_RETRY_AFTER:
         return Decision(State.FAILED, f"give up: {backend.name} asks for a wait of {show_duration(retry_after)}")

@@ -5,8 +5,8 @@ knows whether it was stalled or only slow. Leaving such calls out would teach th
 in doubt instead, and once there are too many, an overdue call is left to run: its end speaks for them all.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from bisect import insort
+from collections.abc import Iterable, Mapping
 from math import inf
 from zlib import crc32
 
@@ -14,7 +14,7 @@ from orchestrator.config.backend import Backend
 
 LEAST_LATE, LEAST_DELAY = 2.0, 8.0
 FIRST_DELAY = 45.0  # until there is history
-ENOUGH = 5  # healthy calls
+ENOUGH = 8  # healthy calls
 USUAL_SHARE = 0.98
 MOST_DOUBTS = 4
 
@@ -41,32 +41,30 @@ def notes_in(histories: Mapping[str, str], backend: Backend) -> list[str]:
     return notes if mark == setup(backend) else []
 
 
-@dataclass(frozen=True)
 class Pace:
-    silences: list[float]  # the longest of each healthy call, in ascending order
-    in_doubt: bool
-
-    @classmethod
-    def of(cls, notes: list[str]) -> "Pace":
-        silences: list[float] = []
-        doubts: list[float] = []
-        in_a_row = proved = 0
+    def __init__(self, notes: Iterable[str]) -> None:
+        self.silences: list[float] = []  # the longest of each healthy call, in ascending order
+        self._doubts: list[float] = []  # how long each call that was outrun had been silent
+        self._outrun_in_a_row = self._proved_stalls = 0
         for note in notes:
             if note.startswith(_OUTRUN):
-                doubts.append(float(note.removeprefix(_OUTRUN)))
-                in_a_row += 1
+                self._doubts.append(float(note.removeprefix(_OUTRUN)))
+                self._outrun_in_a_row += 1
             elif note == STALLED:
-                proved += bool(doubts)
-                doubts, in_a_row = [], 0
+                self._proved_stalls += bool(self._doubts)
+                self._doubts, self._outrun_in_a_row = [], 0
             else:
-                silence = float(note)
-                if in_a_row > 1 and silence < doubts[-1]:  # the pace is back, so those were one outage
-                    del doubts[-in_a_row:-1]
-                slow = sum(doubt <= silence for doubt in doubts)
-                silences += [silence] * (1 + slow)
-                doubts, in_a_row = [doubt for doubt in doubts if doubt > silence], 0
-        borne = min(1 + len(silences) // 2, MOST_DOUBTS) * (1 + proved)
-        return cls(sorted(silences), len(doubts) >= borne)
+                self._add_healthy(float(note))
+
+    def _add_healthy(self, silence: float) -> None:
+        calls = 1
+        if self._doubts and silence >= min(self._doubts) and self.in_doubt:
+            calls, self._doubts = 1 + len(self._doubts), []
+        elif self._outrun_in_a_row > 1:  # the pace is back, so those were one outage
+            del self._doubts[-self._outrun_in_a_row : -1]
+        self._outrun_in_a_row = 0
+        for _ in range(calls):
+            insort(self.silences, silence)
 
     @property
     def known(self) -> bool:
@@ -80,10 +78,20 @@ class Pace:
     @property
     def late(self) -> float:
         """A silence that is well beyond the usual."""
-        margin = 1.2 + 10 / max(len(self.silences), ENOUGH)  # the fewer calls, the less they show of the tail
+        margin = 1.25 + 15 / max(len(self.silences), ENOUGH)  # the fewer calls, the less they show of the tail
         return max(self.usual * margin, LEAST_LATE if self.known else LEAST_DELAY)
+
+    @property
+    def overdue(self) -> float:
+        return max(self.late, LEAST_DELAY if self.known else FIRST_DELAY)
+
+    @property
+    def in_doubt(self) -> bool:
+        """The later a hedge comes, the less it saves, and the sooner it is worth going without one."""
+        borne = max(MOST_DOUBTS * LEAST_DELAY / self.overdue, 1) * (1 + self._proved_stalls)
+        return len(self._doubts) >= borne
 
     @property
     def delay(self) -> float:
         """How long the next call may go without progress before it is hedged."""
-        return inf if self.in_doubt else max(self.late, LEAST_DELAY if self.known else FIRST_DELAY)
+        return inf if self.in_doubt else self.overdue

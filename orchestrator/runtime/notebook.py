@@ -16,7 +16,7 @@ class Notebook:
 
     def pace_of(self, backend: Backend) -> Pace:
         own = [note.pace for note in self._claim.notes if note.backend == backend.name and note.pace]
-        return Pace.of(pace.notes_in(self._claim.histories, backend) + own)
+        return Pace(pace.notes_in(self._claim.histories, backend) + own)
 
     def answered(self, backend: Backend, silence: float | None) -> None:
         """A hedge has no `silence` to tell: only the fast ones are seen to their end."""

@@ -6,7 +6,7 @@ from orchestrator.core.pace import Pace
 
 
 def pace(*spells):
-    return Pace.of(" ".join(spells).split())
+    return Pace(" ".join(spells).split())
 
 
 FAST = "0.5 " * 50
@@ -17,8 +17,8 @@ LOST_NOW_AND_THEN = ">8.5 0.5 0.5 "
     ("notes", "least", "most"),
     [
         ("", 45, 45),
-        ("0.5 " * 4, 45, 45),
-        ("0.5 " * 5, 8, 8),
+        ("0.5 " * 7, 45, 45),
+        ("0.5 " * 8, 8, 8),
         ("150", 300, 600),
         ("20 " * 200, 22, 30),
         (FAST * 4 + "100", 8, 8),
