@@ -15,8 +15,7 @@ _DIFFERENCES = (
 
 def review(draft: Draft, job: JobDraft, line: str, given: str) -> bool:
     """Returns whether the shell line, with `given` as its standard input, leaves a process behind."""
-    for difference in _DIFFERENCES:
-        draft.note(difference)
+    draft.note(*_DIFFERENCES)
     if holds_secret(line) or holds_secret(given):
         job.notes.append("The command seems to hold a secret. Move it to .env, and pass it on through env.")
     runs_its_input = all(is_shell(word) or word.startswith("-") for word in line.split())

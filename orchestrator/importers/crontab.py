@@ -3,12 +3,13 @@
 import re
 
 from orchestrator.importers import commands, shell_lines
-from orchestrator.importers.crontab_lines import ACCOUNTS, Entry, mistake, parse, split_input, tell_form
+from orchestrator.importers.crontab_lines import Entry, parse, split_input
 from orchestrator.importers.crontab_schedule import set_schedule
+from orchestrator.importers.crontab_users import check_user, tell_form, user_and_command
 from orchestrator.importers.daemons import is_dash
 from orchestrator.importers.draft import UNLIMITED, Draft, JobDraft, Names, duration, with_input
 from orchestrator.importers.source import Options, Source
-from orchestrator.importers.variables import Variables
+from orchestrator.importers.variables import Variables, literal
 from orchestrator.importers.writing import lines_to_add
 
 SH = "/bin/sh"
@@ -33,18 +34,13 @@ def convert(source: Source, options: Options, *, form: str | None, worker_user: 
     if form is None and (form := tell_form(source, crontab.entries)) == "system":
         draft.note("This was read as a system crontab, with a user before each command. If not, add --form user.")
     for entry in crontab.entries:
-        user, text = None, entry.rest
-        if form == "system":
-            if not (column := entry.user_and_command()):
-                cause = "a system crontab needs a user and a command here; if it has no user column, add --form user"
-                raise mistake(source, entry.line, cause)
-            user, text = column
-        _add_job(draft, entry, text, variables)
-        _check_user(draft.jobs[-1], user, text, worker_user)
-    for difference in _DIFFERENCES if draft.jobs else ():
-        draft.note(difference)
-    _offer_mail(draft, crontab.entries)
-    if not draft.jobs:
+        user, text = user_and_command(source, entry) if form == "system" else (None, entry.rest)
+        job = _add_job(draft, entry, text, variables)
+        check_user(job, user, text, worker_user)
+    if draft.jobs:
+        draft.note(*_DIFFERENCES)
+        _offer_mail(draft, crontab.entries)
+    else:
         draft.note("This crontab has no jobs.")
     if crontab.unused_variables:
         draft.note(f"Left out, as no job follows them: {', '.join(dict.fromkeys(crontab.unused_variables))}.")
@@ -52,12 +48,12 @@ def convert(source: Source, options: Options, *, form: str | None, worker_user: 
     return draft
 
 
-def _add_job(draft: Draft, entry: Entry, text: str, variables: Variables) -> None:
+def _add_job(draft: Draft, entry: Entry, text: str, variables: Variables) -> JobDraft:
     flags = found[0] if (found := _FLAGS.match(text)) else ""
     text = text.removeprefix(flags)
     command, given = split_input(text)
     if not command.strip():
-        raise mistake(draft.source, entry.line, "there is no command before the %")
+        raise draft.source.mistake(entry.line, "there is no command before the %")
     named = _GIVEN_NAME.fullmatch(entry.comments[-1]) if entry.comments else None
     job = draft.add_job(named[1] if named else shell_lines.title(command), f"line {entry.line}")
     job.comments = entry.comments
@@ -75,18 +71,7 @@ def _add_job(draft: Draft, entry: Entry, text: str, variables: Variables) -> Non
     job.keys["overlap"] = "skip" if "s" in flags else "allow"
     job.keys["limits"] = {"hard": duration(UNLIMITED)}
     _set_env(draft, job, entry, variables)
-
-
-def _check_user(job: JobDraft, user: str | None, text: str, worker_user: str) -> None:
-    if user == worker_user:
-        job.notes.append(f"Ran as {user}; it now runs as the worker's user, taken to be the same.")
-    elif user:
-        job.decisions.append(
-            f"Ran as {user}, but would run as the worker's user, {worker_user}. Give it a queue that a worker of "
-            f"{user} serves, or import with --worker-user {user} if the workers run as {user}."
-        )
-    elif (first := text.split()[0]) in ACCOUNTS:
-        job.decisions.append(f'This was read as a user\'s crontab, so "{first}" is run as a program. Remove that word.')
+    return job
 
 
 def _offer_mail(draft: Draft, entries: list[Entry]) -> None:
@@ -95,8 +80,7 @@ def _offer_mail(draft: Draft, entries: list[Entry]) -> None:
     for written in dict.fromkeys(entry.variables.get("MAILTO", "") for entry in entries):
         if addresses := written.replace(",", " ").split():
             name = names.unique(draft.name_for(f"mail {addresses[0]}"))
-            words = [address.replace("${", "$${") for address in addresses]
-            mailer = {"command": ["sh", "-c", 'mail -s "$HEADWAY_TITLE" -- "$@"', "sh", *words]}
+            mailer = {"command": ["sh", "-c", 'mail -s "$HEADWAY_TITLE" -- "$@"', "sh", *map(literal, addresses)]}
             draft.note(
                 f"MAILTO is passed to the commands, but {written} gets no more mail. To mail output and failures "
                 "again, add the first two of these lines to each job, and the last two once, at the end of the file. "

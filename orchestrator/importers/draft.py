@@ -38,13 +38,13 @@ class Draft:
         self.jobs: list[JobDraft] = []
         self.backends: dict[str, dict[str, Any]] = {}
         self.notify: dict[str, dict[str, Any]] = {}
-        self.notes: dict[str, None] = {}
+        self.notes: dict[str, None] = {}  # a set that keeps its order
         self.closing_comments: list[str] = []
         self._job_names = Names()
 
-    def note(self, text: str) -> None:
-        """Says something about the whole file, once."""
-        self.notes[text] = None
+    def note(self, *texts: str) -> None:
+        """Says things about the whole file, each only once."""
+        self.notes |= dict.fromkeys(texts)
 
     def name_for(self, title: str) -> str:
         words = re.findall(r"\w+", title.lower())

@@ -49,7 +49,7 @@ def convert(source: Source, options: Options, *, model: str | None, workspace: s
         else:
             draft.note("Jobs work in the jobs file's folder. To keep OpenClaw's, import with --workspace FOLDER.")
         notices.carry_over(job, old, announces=_kind(old.payload) == "agentturn")
-        _tell_the_rest(job, old)
+        _note_the_rest(job, old)
     return draft
 
 
@@ -128,7 +128,7 @@ def _hard_limit(job: JobDraft, payload: Payload, default: float) -> float:
     return payload.timeout_seconds
 
 
-def _tell_the_rest(job: JobDraft, old: Job) -> None:
+def _note_the_rest(job: JobDraft, old: Job) -> None:
     if not old.enabled:
         job.was_enabled = False
         job.notes.append("Was disabled in OpenClaw.")

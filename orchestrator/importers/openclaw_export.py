@@ -60,7 +60,7 @@ class _Part(BaseModel):
                 yield prefix + key
         for key, value in self:
             if isinstance(value, _Part):
-                yield from value.leftovers(f"{prefix}{key}.")
+                yield from value.leftovers(f"{prefix}{to_camel(key)}.")
 
 
 class Schedule(_Part):

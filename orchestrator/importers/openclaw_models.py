@@ -3,6 +3,7 @@
 import re
 
 from orchestrator.importers.draft import Draft, JobDraft, Names
+from orchestrator.importers.variables import literal
 
 _CLAUDE_PROVIDERS = {"anthropic", "claude-cli"}
 _CLAUDE_ALIASES = re.compile(r"opus|sonnet|haiku|claude-.*")
@@ -45,7 +46,7 @@ class Models:
             return {"kind": "claude-cli"}
         provider, _, model = written.partition("/")
         provider, model = (provider.lower(), model) if model else ("", written)
-        model = model.replace("${", "$${")
+        model = literal(model)
         if provider in _CLAUDE_PROVIDERS or (not provider and _CLAUDE_ALIASES.fullmatch(model)):
             self._draft.note("Anthropic's models run through Claude Code, which each worker needs, logged in.")
             return {"kind": "claude-cli", "model": model}

@@ -1,7 +1,7 @@
 """Who heard of an OpenClaw job's results and failures, as `deliver`, `alert` and `[notify]`."""
 
 import re
-from typing import Any
+from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
 from orchestrator.core.notices import WEBHOOK_FIELDS
@@ -24,6 +24,11 @@ _HEARS = {"deliver": "result", "alert": "failure alerts"}
 _LONGEST_STEM = 80  # of a job's name, so that a recipient's name stays within the limit
 
 
+class _Chat(NamedTuple):
+    words: str
+    url: str  # for Apprise, to fill in
+
+
 class Notices:
     """Recipients are named after their jobs, so the outputs of several imports clash no more than their jobs do."""
 
@@ -31,32 +36,40 @@ class Notices:
         self._draft = draft
         self._variables = variables
         self._names = Names()
-        self._webhooks: dict[str, tuple[str, str]] = {}
+        self._webhooks: dict[str, tuple[str, str]] = {}  # by URL: the recipient's name, and its variable
 
     def carry_over(self, job: JobDraft, old: Job, *, announces: bool) -> None:
         results = _result_routes(old, announces=announces)
         alert = old.failure_alert or Alert()
         policy = {"after": max(int(alert.after), 1), "remind": duration(max(alert.cooldown_ms / 1000, 1))}
-        chats: dict[tuple[str, str], str] = {}  # the names of those that the reader has to fill in
-        keys_to_add: dict[str, Any] = {}
-        told: dict[str, list[str]] = {}
+        chats: dict[str, list[Route]] = {}
         for key, routes in (("deliver", results), ("alert", _alert_routes(job, old, results))):
             names = [self._webhook(job, route.to, _HEARS[key]) for route in routes if route.is_webhook]
             if to := list(dict.fromkeys(filter(None, names))):
                 job.keys[key] = to if key == "deliver" else {"to": to} | policy
-            for route in (route for route in routes if not route.is_webhook):
-                if (chat := _chat(route)) not in chats:
-                    chats[chat] = self._name(job, "chat")
-                keys_to_add[key] = [*to, chats[chat]] if key == "deliver" else {"to": [chats[chat]]} | policy
-                told.setdefault(chat[0], []).append(_HEARS[key])
-        if chats:
-            notify = {name: {"apprise": url} for (_, url), name in chats.items()}
-            went = ", and its ".join(f"{' and '.join(what)} went to {where}" for where, what in told.items())
-            instead = ", in place of its deliver" if "deliver" in job.keys.keys() & keys_to_add.keys() else ""
-            job.decisions.append(
-                f"Its {went}. To go on through Apprise, end the job with the lines in its DECIDE comment{instead}, "
-                f"and set their variables for the workers and the monitor.\n{lines_to_add(keys_to_add, notify)}"
-            )
+            chats[key] = [route for route in routes if not route.is_webhook]
+        if any(chats.values()):
+            self._offer_chats(job, chats, policy)
+
+    def _offer_chats(self, job: JobDraft, chats: dict[str, list[Route]], policy: dict[str, object]) -> None:
+        """Only offered, as the reader has to fill in their credentials. `chats` are by `deliver` and `alert`."""
+        names: dict[_Chat, str] = {}
+        keys: dict[str, object] = {}
+        heard: dict[str, list[str]] = {}
+        for key, routes in chats.items():
+            for chat in map(_chat, routes):
+                if chat not in names:
+                    names[chat] = self._name(job, "chat")
+                to = [names[chat]]
+                keys[key] = job.keys.get(key, []) + to if key == "deliver" else {"to": to} | policy
+                heard.setdefault(chat.words, []).append(_HEARS[key])
+        notify = {name: {"apprise": chat.url} for chat, name in names.items()}
+        went = ", and its ".join(f"{' and '.join(what)} went to {where}" for where, what in heard.items())
+        instead = ", in place of its deliver" if "deliver" in job.keys and "deliver" in keys else ""
+        job.decisions.append(
+            f"Its {went}. To go on through Apprise, end the job with the lines in its DECIDE comment{instead}, "
+            f"and set their variables for the workers and the monitor.\n{lines_to_add(keys, notify)}"
+        )
 
     def _name(self, job: JobDraft, kind: str) -> str:
         return self._names.unique(f"{job.name[:_LONGEST_STEM]}-{kind}")
@@ -114,16 +127,16 @@ def _alert_routes(job: JobDraft, old: Job, results: list[Route]) -> list[Route]:
     return [route for route in results if not route.is_webhook] or ([Route()] if alert else [])
 
 
-def _chat(route: Route) -> tuple[str, str]:
-    """Words for the chat, and an Apprise URL to fill in."""
-    channel, to = "" if route.channel == "last" else route.channel, "" if "://" in route.to else route.to.strip()
+def _chat(route: Route) -> _Chat:
+    channel = "" if route.channel == "last" else route.channel
+    to = "" if "://" in route.to else route.to.strip()  # a URL may be a secret
     if (prefix := to.partition(":")[0].lower()) in _APPRISE:
         channel, to = channel or prefix, to.partition(":")[2]
     recipient = re.sub("^(channel|user|group):", "", to).replace(":topic:", ":")
     if channel == "telegram" and recipient and route.thread_id and ":" not in recipient:
         recipient += f":{route.thread_id}"
     url = _APPRISE.get(channel, "${APPRISE_URL}").replace("{to}", quote(recipient, safe="@:+") or "${CHAT_ID}")
-    return " ".join(f"{channel or 'the last chat'} {to}".split()), url
+    return _Chat(" ".join(f"{channel or 'the last chat'} {to}".split()), url)
 
 
 def _host(url: str) -> str | None:

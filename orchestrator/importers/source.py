@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from orchestrator.config.loader import LARGEST_FILE
 from orchestrator.config.settings import ENCODING
 from orchestrator.errors import BadInput
 
@@ -16,6 +17,14 @@ MOST_JOBS = 5000  # far beyond any one host, and still written in seconds
 class Source:
     name: str
     text: str
+
+    def mistake(self, line: int, cause: str) -> BadInput:
+        return BadInput(f"{self.name}: line {line}: {cause}")
+
+    def too_large(self) -> BadInput:
+        return BadInput(
+            f"{self.name} would make a jobs file of more than {LARGEST_FILE // 2**20} MiB; import it in parts"
+        )
 
     def check_count(self, jobs: int) -> None:
         if jobs > MOST_JOBS:

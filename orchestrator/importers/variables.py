@@ -40,13 +40,13 @@ class Variables:
             elif is_secret(name, value):
                 env[name] = self.secret(job, name, value, f"{name} looks like a secret")
             else:
-                env[name] = _literal(value)
+                env[name] = literal(value)
         return env
 
     def secret(self, job: JobDraft, name: str, value: str, why: str) -> str:
         """What stands for the value in the file."""
         if self._options.keep_secrets:
-            return _literal(value)
+            return literal(value)
         if (name, value) not in self._withheld:
             self._withheld[name, value] = self._names.unique(name)
         outside = self._withheld[name, value]
@@ -63,5 +63,6 @@ class Variables:
         return f"${{{outside}}}"
 
 
-def _literal(value: str) -> str:
+def literal(value: str) -> str:
+    """As it is written where `${NAME}` would be expanded."""
     return value.replace("${", "$${")

@@ -11,7 +11,6 @@ from tomlkit.items import Item
 
 from orchestrator.config.loader import LARGEST_FILE
 from orchestrator.core.text import printable
-from orchestrator.errors import BadInput
 from orchestrator.importers.draft import Draft, JobDraft
 
 _WIDTH = 116
@@ -23,25 +22,25 @@ def jobs_file(draft: Draft) -> bytes:
     for section in filter(None, _sections(draft)):
         written += (b"\n" if written else b"") + section.encode(errors="backslashreplace")
         if len(written) > LARGEST_FILE:
-            raise too_large(draft.source.name)
+            raise draft.source.too_large()
     return bytes(written)
-
-
-def too_large(name: str) -> BadInput:
-    return BadInput(f"{name} would make a jobs file of more than {LARGEST_FILE // 2**20} MiB; import it in parts")
 
 
 def report(draft: Draft) -> Iterator[str]:
     """What was not carried over, with the decisions last, where a terminal leaves them in view."""
     yield from (f"note: {note}" for note in draft.notes)
-    for label, told in (("note", "notes"), ("decide", "decisions")):
-        affected = defaultdict(list)
-        for job in draft.jobs:
-            for text in getattr(job, told):
-                affected[text.partition("\n")[0]].append(f"{job.name} ({job.origin})")
-        for text, names in affected.items():
-            more = len(names) - _MOST_NAMES_SHOWN
-            yield f"{label}: {', '.join(names[:_MOST_NAMES_SHOWN])}{f' and {more} more' if more > 0 else ''}: {text}"
+    yield from _grouped("note", ((job, text) for job in draft.jobs for text in job.notes))
+    yield from _grouped("decide", ((job, text) for job in draft.jobs for text in job.decisions))
+
+
+def _grouped(label: str, told: Iterable[tuple[JobDraft, str]]) -> Iterator[str]:
+    """The first line of each text, once, after the jobs that it is about."""
+    affected = defaultdict(list)
+    for job, text in told:
+        affected[text.partition("\n")[0]].append(f"{job.name} ({job.origin})")
+    for text, names in affected.items():
+        more = len(names) - _MOST_NAMES_SHOWN
+        yield f"{label}: {', '.join(names[:_MOST_NAMES_SHOWN])}{f' and {more} more' if more > 0 else ''}: {text}"
 
 
 def lines_to_add(keys: Mapping[str, Any], notify: Mapping[str, Mapping[str, Any]]) -> str:

@@ -164,6 +164,11 @@ def test_every_field_that_is_not_read_is_named():
     assert "limits.repeats" in report
 
 
+def test_a_field_that_is_not_read_is_named_as_the_export_spells_it():
+    _, report = imported(failureAlert={"enabled": False, "includeSkipped": True})
+    assert "Not carried over: failureAlert.includeSkipped." in report
+
+
 def test_a_command_gets_the_checks_that_a_crontabs_does():
     job, report = imported(payload={"kind": "command", "argv": ["sh", "-lc", "nohup /srv/d --token=abcdef123456 &"]})
     assert not job.enabled
