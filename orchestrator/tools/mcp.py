@@ -1,4 +1,4 @@
-"""A job's MCP servers, for the length of one attempt. Importing this takes a second: do it off the event loop."""
+"""A job's MCP servers, for the length of one attempt. Importing this is slow: do it off the event loop."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
@@ -18,6 +18,8 @@ from orchestrator.tools.mcp_link import FAREWELL, Link
 from orchestrator.tools.mcp_stdio import Stdio
 from orchestrator.tools.process import STOPPING, Processes, Program, see_through
 from orchestrator.tools.toolbox import Description
+
+_ATTEMPT_OVER = "was ended with the attempt"
 
 T = TypeVar("T")
 ProxyRule = Callable[[str, Mapping[str, str]], str | None]
@@ -55,7 +57,9 @@ class Servers:
         """What the tool said, and whether it failed. If this is cancelled, a local server's tree has ended first."""
         server, tool = self._tools[name]
         try:
-            result = await self._ask(server, lambda client: client.call_tool(tool, arguments, None, _not_progress))
+            result = await self._ask(
+                server, lambda client: client.call_tool(tool, arguments, progress_callback=_not_progress)
+            )
         except Failure as failure:
             return failure.detail, True
         return mcp_tools.as_text(result), result.is_error
@@ -77,10 +81,11 @@ class Servers:
     async def close(self) -> None:
         """When this returns, no process of any server is left."""
         self._closed = True
-        cause = Failure(Reason.CANCELLED, "was ended with the attempt")
+        cause = Failure(Reason.CANCELLED, _ATTEMPT_OVER)
         await see_through(asyncio.gather(*(each.end(cause, FAREWELL) for each in self._connections.values())))
 
     async def _ask(self, server: str, question: Callable[[Client], Awaitable[T]]) -> T:
+        """Asks again, on a new connection, only if the server cannot have acted on the question."""
         try:
             try:
                 return await self._ask_once(server, question)
@@ -108,21 +113,22 @@ class Servers:
         if old and old.ending:
             await asyncio.shield(old.ending)  # it may hold a port or a lock that its successor needs
         if self._closed:
-            raise Failure(Reason.CANCELLED, "was ended with the attempt")
-        if old is None or (old.ending and self._connections[server] is old):
+            raise Failure(Reason.CANCELLED, _ATTEMPT_OVER)
+        if old is None or (old.ending and self._connections[server] is old):  # another call may have replaced it
             self._connections[server] = Connection(self._link(server), probe=server in self._probed)
         return self._connections[server]
 
     def _link(self, server: str) -> Link:
         job, environment, table = self._job, self._environment, self._job.mcp[server]
+        redact = environment.redactor(job)
         try:
             if table.command:
                 argv = [locate(table.command[0], job.folder), *table.command[1:]]
                 program = Program(argv, job.workdir, environment.for_program(job.env | table.env))
-                return Stdio(program, self._processes, environment.redactor(job))
+                return Stdio(program, self._processes, redact)
             url = environment.expand(table.url or "").strip()
             headers = {name: environment.expand(value) for name, value in table.headers.items()}
-            return Http(url, headers, self._proxy_for(url, environment.variables), environment.variables)
+            return Http(url, headers, self._proxy_for(url, environment.variables), environment.variables, redact)
         except Failure as failure:
             raise Failure(failure.reason, f"cannot be used: {failure.detail}") from None
         except ValueError:

@@ -2,7 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from functools import lru_cache
 
@@ -10,7 +10,6 @@ import httpx2
 from mcp.client.streamable_http import streamable_http_client
 
 from orchestrator.core.reasons import Failure, Reason
-from orchestrator.core.text import one_line
 from orchestrator.tools.mcp_link import LONGEST_MESSAGE, TOO_LONG, Incoming, Link, Send
 
 _trust = lru_cache(8)(ssl.create_default_context)
@@ -36,7 +35,15 @@ class _Capped(httpx2.AsyncByteStream):
 
 
 class Http(Link):
-    def __init__(self, url: str, headers: Mapping[str, str], proxy: str | None, variables: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        proxy: str | None,
+        variables: Mapping[str, str],
+        redact: Callable[[str], str],
+    ) -> None:
+        super().__init__(redact)
         self._url = url
         self._headers = {name: value.strip() for name, value in headers.items()}
         self._proxy = proxy
@@ -96,7 +103,7 @@ class Http(Link):
         if isinstance(cause, _Refused):
             return Failure(Reason.SETUP, str(cause))
         if isinstance(cause, httpx2.RequestError):  # the text of other errors can quote a header
-            text = one_line(str(cause), 300) if isinstance(cause, httpx2.ConnectError) else ""
+            text = self._quote(cause, 300) if isinstance(cause, httpx2.ConnectError) else ""
             return Failure(Reason.NETWORK, f"cannot be reached: {text or type(cause).__name__}")
         if isinstance(error, Failure) or status < 400:
             return super().explain(error)
@@ -104,4 +111,4 @@ class Http(Link):
             return Failure(Reason.AUTH, f"answered HTTP {status}; check the key in its headers")
         reason = Reason.SERVER_ERROR if status >= 500 or status == 429 else Reason.SETUP
         hint = "; its url must be that of a streamable HTTP endpoint" if status in (404, 405) else ""
-        return Failure(reason, f"answered HTTP {status}: {one_line(str(error), 2000)}{hint}")
+        return Failure(reason, f"answered HTTP {status}: {self._quote(error)}{hint}")

@@ -21,6 +21,9 @@ Send = Callable[[SessionMessage], Awaitable[None]]
 class Link(ABC):
     """Carries the messages of one connection. Details of failures go on from "MCP server NAME"."""
 
+    def __init__(self, redact: Callable[[str], str]) -> None:
+        self._redact = redact
+
     @abstractmethod
     def open(self) -> AbstractAsyncContextManager[tuple[Incoming, Send]]: ...
 
@@ -29,13 +32,18 @@ class Link(ABC):
         """Called once, after `open` was left. When this returns, nothing of the server runs on this host."""
 
     def explain(self, error: BaseException) -> Failure:
+        """What an error from the SDK means."""
         if isinstance(error, Failure):
             return error
         if isinstance(error, ValidationError):
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"]))
-            return Failure(Reason.SETUP, one_line(f"sent an answer that is not MCP: {place}: {first['msg']}", 500))
-        return Failure(Reason.SETUP, f"failed: {one_line(str(error), 2000) or type(error).__name__}")
+            return Failure(Reason.SETUP, self._quote(f"sent an answer that is not MCP: {place}: {first['msg']}", 500))
+        return Failure(Reason.SETUP, f"failed: {self._quote(error) or type(error).__name__}")
+
+    def _quote(self, said: object, width: int = 2000) -> str:
+        """A server can echo its key, and half of one would no longer be known for a secret."""
+        return one_line(self._redact(str(said)), width)
 
     def last_words(self) -> str:
         """What to add to the detail of a failure."""

@@ -21,10 +21,10 @@ _KEPT = 8 * _SHOWN  # more than is shown, so that a secret at the edge is still 
 
 class Stdio(Link):
     def __init__(self, program: Program, processes: Processes, redact: Callable[[str], str]) -> None:
+        super().__init__(redact)
         self._program = program
         self._processes = processes
-        self._redact = redact
-        self._tail = b""
+        self._tail = b""  # of all that it printed but messages
         self._pipes = ExitStack()
         self._input: asyncio.WriteTransport | None = None
         self._running: asyncio.Task[Failure] | None = None

@@ -376,3 +376,8 @@ print(perform(load_fleet(pathlib.Path("f.toml")).jobs["j"], lambda *_: None).run
     done = subprocess.run([sys.executable, "-c", slow_import], capture_output=True, text=True)
 
     assert done.stdout.split() == ["False", "done"], done.stderr
+
+
+def test_a_long_error_is_not_cut_inside_a_secret(play):
+    _, (told,) = play(unruly(["rambles"]) + 'env.K = "${KIT_KEY}"', "rambles")
+    assert "x${KIT_KEY}x" in told

@@ -71,6 +71,8 @@ for line in sys.stdin:
             send(id=request["id"], result=about | {"protocolVersion": "2025-06-18"})
         case {"method": "tools/list"}:
             send(id=request["id"], result=LATER | page(int(request.get("params", {}).get("cursor", 0))))
+        case {"method": "tools/call", "params": {"name": "rambles"}}:
+            send(id=request["id"], error={"code": 1, "message": "x" * 1985 + os.environ["K"] + "x" * 100})
         case {"method": "tools/call"}:
             send(id=request["id"], result=LATER | call(request["params"]["name"]))
         case {"id": _}:
