@@ -22,15 +22,11 @@ REPEATS = 3
 CHUNKS, CHUNK = 50_000, "0123456789" * 8  # 4 MB
 RESULT = "a line of a tool's output\n" * 40  # 1 kB
 FLOOD = "yes 'a line of output from a build, as long as such lines usually are' | head -c 100000000"
-TOOLS = f"""
-[mcp.kit]
-command = {json.dumps([sys.executable, mcp_server.__file__])}
-"""
 
 
 def agent(backend, tool="shell"):
     job = f'[jobs.j]\nprompt = "Check."\nbackends = ["m"]\ntools = ["{tool}"]\nlimits.turns = 1000\n'
-    return backend + TOOLS + job
+    return backend + job
 
 
 def command(line):
@@ -78,10 +74,13 @@ def codex_cases(folder):
 
 
 def mcp_cases(server):
-    for turns in (1, 50):
-        calls = [provider.calls("kit__add", a=turn, b=1) for turn in range(turns)]
-        backend = server.model("m", *calls, provider.says("up"))
-        yield f"openai and an MCP program: {turns} call{'s' * (turns > 1)}", agent(backend, "kit")
+    program = f"command = {json.dumps([sys.executable, mcp_server.__file__])}"
+    with closing(mcp_server.Hosted()) as hosted:
+        for kind, table in (("program", program), ("URL", f'url = "{hosted.url}"')):
+            for turns in (1, 50):
+                calls = [provider.calls("kit__add", a=turn, b=1) for turn in range(turns)]
+                job = agent(server.model("m", *calls, provider.says("up")), "kit")
+                yield f"openai with an MCP {kind}: {turns} call{'s' * (turns > 1)}", f"{job}[mcp.kit]\n{table}"
 
 
 def cases(folder, chat, anthropic):
