@@ -20,6 +20,7 @@ def revoke(state: Any, task_id: str | list[str], **_: object) -> dict[str, str]:
     worker and monitor hears this one, so it works even if the attempt's own worker is frozen.
     """
     sessions = [task_id] if isinstance(task_id, str) else task_id
+    # An attempt's task is named RUN.NUMBER. No other task can be cancelled.
     cancelled = [found[1] for session in sessions if (found := re.fullmatch(r"([0-9a-f]+)\.\d+", session))]
     for run in cancelled:
         runs.cancel(broker.store, run)

@@ -19,8 +19,9 @@ from orchestrator.core.records import State
 from orchestrator.core.text import clip
 from orchestrator.errors import suggest
 from orchestrator.tools import toolbox
+from orchestrator.tools.arguments import BadCall, argv, input_for, parse
 from orchestrator.tools.process import CannotStart, Program, describe_exit
-from orchestrator.tools.toolbox import BadCall, Description
+from orchestrator.tools.toolbox import Description
 
 if TYPE_CHECKING:
     from orchestrator.runtime.session import Session
@@ -108,12 +109,12 @@ class Calls:
         if call.name not in known:
             raise BadCall(f"there is no tool {call.name!r}; {suggest(call.name, known)}")
         if child := self._job.children.get(call.name):
-            return partial(self._run_child, child, toolbox.input_for(child, call.arguments), printed)
+            return partial(self._run_child, child, input_for(child, call.arguments), printed)
         if call.name in self._job.tools or call.name == SHELL:
-            argv = toolbox.argv(self._job, call.name, call.arguments)
-            program = Program(argv, self._job.workdir, self._session.environment.for_program(self._job.env))
+            words = argv(self._job, call.name, call.arguments)
+            program = Program(words, self._job.workdir, self._session.environment.for_program(self._job.env))
             return partial(self._run_program, program, printed)
-        return partial(self._ask_server, call.name, toolbox.parse(call.arguments), printed)
+        return partial(self._ask_server, call.name, parse(call.arguments), printed)
 
     async def _run_program(self, program: Program, printed: Printed) -> str | None:
         try:

@@ -4,7 +4,8 @@ import pytest
 
 from orchestrator.config.loader import load_fleet
 from orchestrator.errors import BadInput
-from orchestrator.tools.toolbox import BadCall, argv, describe
+from orchestrator.tools.arguments import BadCall, argv
+from orchestrator.tools.toolbox import describe
 
 GOOD = {"host": "web1", "lines": 5, "word": "a b; $(c) {host}", "unit": "-x"}
 
