@@ -37,7 +37,7 @@ def terminate(state: Any, signal: str, task_id: str | list[str], **_: object) ->
 @inspect_command(name=DOCTOR_COMMAND)
 def doctor(state: Any, **_: object) -> Any:
     """Check this worker's keys, programs and folders against the jobs of its queues."""
-    from orchestrator.runtime.doctor import examine
+    from orchestrator.runtime.needs import examine
 
     engine = hooks.engine()
     mine = [job for job in jobs.live(broker.store).values() if job.queue in engine.queues]

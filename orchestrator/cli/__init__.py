@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from orchestrator.cli import completion, files, fleet, importing, processes, runs
+from orchestrator.cli import checks, completion, files, fleet, importing, processes, runs
 from orchestrator.core.text import printable
 from orchestrator.errors import HeadwayError
 
@@ -41,6 +41,6 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
 
 
-for _module in (files, processes, runs, fleet, importing, completion):
+for _module in (files, processes, runs, fleet, checks, importing, completion):
     for _command in _module.COMMANDS:
         main.add_command(_command)

@@ -1,7 +1,6 @@
 """What several commands share."""
 
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -13,8 +12,8 @@ from orchestrator.errors import BadInput, HeadwayError
 if TYPE_CHECKING:
     from orchestrator.config.loader import Fleet
     from orchestrator.config.settings import Settings
-    from orchestrator.core.records import Run
     from orchestrator.runtime.broker import Broker
+    from orchestrator.store.client import Store
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 job_argument = click.argument("job", shell_complete=completion.jobs)
@@ -39,21 +38,27 @@ def broker() -> "Broker":
     return Broker(settings())
 
 
-def applied_jobs(live: Iterable[str], name: str) -> list[str]:
+def store() -> "Store":
+    return broker().store
+
+
+def applied_jobs(store: "Store", name: str) -> list[str]:
     """The job of that name, or all the jobs that `for_each` made of it."""
-    known = sorted(live)
-    if found := [job for job in known if f"{job}/".startswith(f"{name}/")]:
+    from orchestrator.store import jobs
+
+    if found := [job for job in jobs.names(store) if f"{job}/".startswith(f"{name}/")]:
         return found
-    raise not_applied(known, name)
+    raise not_applied(store, name)
 
 
-def not_applied(live: Iterable[str], name: str) -> HeadwayError:
+def not_applied(store: "Store", name: str) -> HeadwayError:
     from orchestrator.config.loader import no_such_job
+    from orchestrator.store import jobs
 
     with suppress(HeadwayError):
         if name in fleet().jobs:
             return BadInput(f'"{name}" is in the jobs file, which has not been applied; run `headway apply`')
-    return no_such_job(name, live)
+    return no_such_job(name, jobs.names(store))
 
 
 def print_json(value: object, indent: int = 2) -> None:
@@ -64,8 +69,3 @@ def print_json(value: object, indent: int = 2) -> None:
 
     text = msgspec.json.format(msgspec.json.encode(value), indent=indent).decode()
     click.echo(re.sub(r"[^\0-~]+", lambda found: json.dumps(found[0])[1:-1], text))
-
-
-def exit_for(run: "Run") -> None:
-    if run.ended and run.state != "succeeded" and run.reason != "only_if":
-        raise click.exceptions.Exit(1)

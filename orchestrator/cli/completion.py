@@ -17,8 +17,7 @@ def jobs(context: click.Context, parameter: click.Parameter, begun: str) -> list
             return [name for name in common.fleet().jobs if name.startswith(begun)]
         from orchestrator.store.jobs import names
 
-        broker = common.broker()
-        return [name for name in names(broker.store) if name.startswith(begun)]
+        return [name for name in names(common.store()) if name.startswith(begun)]
     return []
 
 
@@ -27,8 +26,8 @@ def runs(context: click.Context, parameter: click.Parameter, begun: str) -> list
     from orchestrator.store.runs import newest, starting_with
 
     with suppress(HeadwayError, OSError):
-        broker = common.broker()
-        found = starting_with(broker.store, begun, 50) if begun else newest(broker.store, 20)
+        store = common.store()
+        found = starting_with(store, begun, 50) if begun else newest(store, 20)
         return [CompletionItem(run.id, help=f"{run.job}, {run.state}") for run in found]
     return []
 

@@ -3,8 +3,9 @@
 import signal
 from functools import partial
 
+from orchestrator.cli.progress import watch_run
 from orchestrator.cli.render import line, show
-from orchestrator.cli.runs import print_run, watch_run
+from orchestrator.cli.runs import print_run
 from orchestrator.drill.scenes import SCENES
 from orchestrator.drill.stage import open_stage
 from orchestrator.store import runs

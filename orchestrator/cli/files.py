@@ -72,7 +72,7 @@ def apply() -> None:
     """Load the jobs file into Redis, all or nothing."""
     from orchestrator.store import jobs
 
-    changes = jobs.apply(common.broker().store, common.fleet())
+    changes = jobs.apply(common.store(), common.fleet())
     lines = [f"{kind} job {job}" for kind in ("added", "changed", "removed") for job in getattr(changes, kind)]
     lines += [
         f"set lane {lane} to {slots}" if slots else f"removed lane {lane}" for lane, slots in changes.lanes.items()

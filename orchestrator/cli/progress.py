@@ -1,8 +1,10 @@
-"""Live progress of one run, on standard error."""
+"""Waiting for a run, and its live progress on standard error."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from math import inf
 
 import click
 
@@ -10,10 +12,35 @@ from orchestrator.cli import run_view
 from orchestrator.core.journal import AnyEntry
 from orchestrator.core.records import Run
 from orchestrator.core.text import one_line
+from orchestrator.store import runs
+from orchestrator.store.client import Store, Unavailable
 
 EVENTS_SHOWN = 8
 
 Update = Callable[[Run, Sequence[AnyEntry]], None]
+
+
+def wait(store: Store, run: Run, meanwhile: Callable[[Run], None] = lambda run: None, patience: float = inf) -> Run:
+    """The run once it has ended, or as it is when patience runs out."""
+    began = time.monotonic()
+    while not run.ended and (waited := time.monotonic() - began) < patience:
+        time.sleep(min(0.01 + waited / 10, 0.2))
+        with suppress(Unavailable):  # the run outlives a restart of Redis, so the wait does too
+            meanwhile(run := runs.get(store, run.id))
+    return run
+
+
+def watch_run(store: Store, run: Run, meanwhile: Callable[[Run], None] = lambda run: None) -> Run:
+    """Show the run's progress until it ends."""
+    journal: list[AnyEntry] = []
+
+    def refresh(seen: Run) -> None:
+        journal.extend(runs.journal(store, run.id, len(journal)))
+        update(seen, journal)
+        meanwhile(seen)
+
+    with display() as update:
+        return wait(store, run, refresh)
 
 
 @contextmanager

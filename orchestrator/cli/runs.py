@@ -2,10 +2,8 @@
 
 import logging
 import shutil
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from math import inf
 from typing import TYPE_CHECKING
 
 import click
@@ -16,7 +14,6 @@ from orchestrator.errors import HeadwayError
 if TYPE_CHECKING:
     from orchestrator.core.journal import AnyEntry
     from orchestrator.core.records import Run
-    from orchestrator.store.client import Store
 
 CANCEL_PATIENCE = 8.0
 
@@ -30,32 +27,9 @@ def print_run(run: "Run", journal: "Callable[[], Sequence[AnyEntry]]", as_json: 
         render.show(*run_view.in_full(run, journal(), shutil.get_terminal_size().columns))
 
 
-def _wait(store: "Store", run: "Run", meanwhile: "Callable[[Run], None]", patience: float = inf) -> "Run":
-    from orchestrator.store import runs
-    from orchestrator.store.client import Unavailable
-
-    began = time.monotonic()
-    while not run.ended and (waited := time.monotonic() - began) < patience:
-        time.sleep(min(0.01 + waited / 10, 0.2))
-        with suppress(Unavailable):  # the run outlives a restart of Redis, so the wait does too
-            meanwhile(run := runs.get(store, run.id))
-    return run
-
-
-def watch_run(store: "Store", run: "Run", meanwhile: "Callable[[Run], None]" = lambda run: None) -> "Run":
-    """Show the run's progress until it ends."""
-    from orchestrator.cli import progress
-    from orchestrator.store import runs
-
-    journal: list[AnyEntry] = []
-
-    def refresh(seen: "Run") -> None:
-        journal.extend(runs.journal(store, run.id, len(journal)))
-        update(seen, journal)
-        meanwhile(seen)
-
-    with progress.display() as update:
-        return _wait(store, run, refresh)
+def _exit_for(run: "Run") -> None:
+    if run.ended and run.state != "succeeded" and run.reason != "only_if":
+        raise click.exceptions.Exit(1)
 
 
 @click.command("try")
@@ -72,7 +46,7 @@ def try_(job: str, as_json: bool) -> None:
     with progress.display() as update:
         local = perform(found, update)
     print_run(local.run, lambda: local.journal, as_json)
-    common.exit_for(local.run)
+    _exit_for(local.run)
 
 
 @click.command("run")
@@ -81,18 +55,18 @@ def try_(job: str, as_json: bool) -> None:
 @common.json_option
 def run_(job: str, wait: bool, as_json: bool) -> None:
     """Start a run now, through the lanes and the workers."""
-    from orchestrator.store import jobs, runs
+    from orchestrator.cli import progress
+    from orchestrator.store import runs
 
-    broker = common.broker()
-    store = broker.store
+    store = common.store()
     if (run := runs.start(store, job)) is None:
-        raise common.not_applied(jobs.names(store), job)
+        raise common.not_applied(store, job)
     try:
-        run = watch_run(store, run) if wait else run
+        run = progress.watch_run(store, run) if wait else run
     except KeyboardInterrupt:
         raise HeadwayError(f"stopped waiting; the run goes on until `headway cancel {run.id}`") from None
     print_run(run, lambda: runs.journal(store, run.id), as_json)
-    common.exit_for(run)
+    _exit_for(run)
 
 
 @click.command("runs")
@@ -101,12 +75,12 @@ def run_(job: str, wait: bool, as_json: bool) -> None:
 @common.json_option
 def runs_(job: str | None, limit: int, as_json: bool) -> None:
     """List runs, newest first."""
-    from orchestrator.store import jobs, runs
+    from orchestrator.store import runs
 
-    broker = common.broker()
-    found = runs.newest(broker.store, limit, [job] if job else None)
+    store = common.store()
+    found = runs.newest(store, limit, [job] if job else None)
     if job and not found:
-        found = runs.newest(broker.store, limit, common.applied_jobs(jobs.names(broker.store), job))
+        found = runs.newest(store, limit, common.applied_jobs(store, job))
     if as_json:
         common.print_json(found)
     else:
@@ -122,9 +96,9 @@ def show(run: str, as_json: bool) -> None:
     """Show one run and its timeline. The start of its id is enough."""
     from orchestrator.store import runs
 
-    broker = common.broker()
-    found = runs.get(broker.store, run)
-    print_run(found, lambda: runs.journal(broker.store, found.id), as_json)
+    store = common.store()
+    found = runs.get(store, run)
+    print_run(found, lambda: runs.journal(store, found.id), as_json)
 
 
 @click.command()
@@ -135,21 +109,22 @@ def logs(run: str, follow: bool) -> None:
     from orchestrator.cli.transcript import print_logs
     from orchestrator.store import runs
 
-    broker = common.broker()
+    store = common.store()
     with suppress(KeyboardInterrupt):
-        print_logs(broker.store, runs.get(broker.store, run), follow=follow)
+        print_logs(store, runs.get(store, run), follow=follow)
 
 
 @click.command()
 @common.run_argument
 def cancel(run: str) -> None:
     """Cancel a run, and end its processes."""
+    from orchestrator.cli import progress
     from orchestrator.store import runs
 
-    broker = common.broker()
-    found = runs.get(broker.store, run)
-    runs.cancel(broker.store, found.id)
-    found = _wait(broker.store, found, lambda run: None, CANCEL_PATIENCE)
+    store = common.store()
+    found = runs.get(store, run)
+    runs.cancel(store, found.id)
+    found = progress.wait(store, found, patience=CANCEL_PATIENCE)
     if not found.ended:
         click.echo(f"Run {found.id} will be cancelled. Its worker has not answered; the monitor will step in.")
     elif found.state == "cancelled":
@@ -161,9 +136,9 @@ def cancel(run: str) -> None:
 def _set_paused(job: str, paused: bool) -> None:
     from orchestrator.store import jobs
 
-    broker = common.broker()
-    names = common.applied_jobs(jobs.names(broker.store), job)
-    jobs.set_paused(broker.store, names, paused)
+    store = common.store()
+    names = common.applied_jobs(store, job)
+    jobs.set_paused(store, names, paused)
     click.echo("\n".join(f"{'paused' if paused else 'resumed'} {name}" for name in names))
 
 

@@ -11,6 +11,10 @@ class Finding(Struct):
     detail: str
 
 
+def some(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
 def since(age: float) -> str:
     return "yet" if age == float("inf") else f"for {show_duration(age)}"
 
