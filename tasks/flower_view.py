@@ -4,6 +4,8 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from orchestrator.config.durations import show_duration
 from orchestrator.core.records import Pulse
 from orchestrator.core.text import one_line
@@ -31,7 +33,18 @@ def _labels(claim: Claim, pulse: Pulse, taken: float) -> dict[str, object]:
     labels["last_progress"] = f"{pulse.last_progress} at {_clock(taken - pulse.last_progress_age)}"
     if pulse.tool:
         labels |= {"tool": one_line(pulse.tool, 60), "tool_bound": show_duration(pulse.tool_bound or 0)}
+    if pulse.hedges:
+        labels |= {"hedge": pulse.hedges[-1].outcome, "hedged": str(pulse.hedges[-1])}
+    if attempt.passed_over:
+        labels["cooling_down"] = ",".join(attempt.passed_over)
     return labels
+
+
+def _args(claim: Claim, pulse: Pulse) -> str:
+    """The message named the backend that the run was to start on, which may not be the one that it is on."""
+    attempt = replace(claim.attempt, pulse=pulse)
+    cooling = f" ({','.join(attempt.passed_over)} cooling)" if attempt.passed_over else ""
+    return f"#{attempt.number} {' then hedge '.join(dict.fromkeys(attempt.route))}{cooling} in {claim.run.lane}"
 
 
 def verdict(claim: Claim) -> str:
@@ -60,23 +73,25 @@ class LiveRow:
         if pulse.tool:
             began = _clock(taken - (pulse.tool_age or 0))
             result = f"in {one_line(pulse.tool, 60)} since {began}, bound {show_duration(pulse.tool_bound or 0)}"
+        elif pulse.open_hedge:
+            result = f"hedged on {pulse.open_hedge.backend}; no progress since {_clock(progress_at)}"
         elif time.time() - progress_at > QUIET_AFTER:
             lacking = "running; no output" if self._claim.job.command else "no progress"  # a command may be silent
             result = f"{lacking} since {_clock(progress_at)}"
         else:
             result = f"working: {pulse.last_progress} at {_clock(progress_at)}"
-        self._show(result, _labels(self._claim, pulse, taken) | {"ends_by": _clock(taken + report.due_in)})
+        self._show(result, pulse, _labels(self._claim, pulse, taken) | {"ends_by": _clock(taken + report.due_in)})
 
     def settle(self) -> None:
-        """The last word before Celery's own event ends the task. A quick success needs none."""
+        """The last word before Celery's own event ends the task. A quick, plain success needs none."""
         attempt = self._claim.attempt
-        if attempt.reason or self._shown:
-            self._show(verdict(self._claim) if attempt.reason else "", _final_labels(self._claim))
+        if attempt.reason or attempt.passed_over or attempt.pulse.hedges or self._shown:
+            self._show(verdict(self._claim) if attempt.reason else "", attempt.pulse, _final_labels(self._claim))
 
-    def _show(self, result: str, labels: dict[str, object]) -> None:
+    def _show(self, result: str, pulse: Pulse, labels: dict[str, object]) -> None:
         if (result, repr(labels)) != self._shown:
             self._shown = result, repr(labels)
-            _send("task-STARTED", self._claim, result=result, kwargs=repr(labels))
+            _send("task-STARTED", self._claim, result=result, args=_args(self._claim, pulse), kwargs=repr(labels))
 
 
 def _final_labels(claim: Claim) -> dict[str, object]:

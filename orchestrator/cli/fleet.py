@@ -41,7 +41,10 @@ def why(job: str) -> None:
         if (name := status.name) in live:
             active = runs.active(store, name, why_view.MOST_ACTIVE + 1)
             history = runs.newest(store, why_view.HISTORY_READ, [name])
-            lines += [render.line(), *why_view.why(live[name], status, fleet, active, history)]
+            lines += [
+                render.line(),
+                *why_view.why(live[name], status, fleet, active, history, jobs.histories(store, name)),
+            ]
     render.show(*lines[1:])
 
 

@@ -21,7 +21,8 @@ def activity(attempt: Attempt) -> str:
     if pulse.tool:
         used = f"{show_duration(pulse.tool_age or 0)} of {show_duration(pulse.tool_bound or 0)}"
         return f"in tool {one_line(pulse.tool, 60)}, {used}"
-    return f"last progress {show_duration(pulse.last_progress_age)} ago ({pulse.last_progress})"
+    hedged = f", hedged on {pulse.open_hedge.backend}" if pulse.open_hedge else ""
+    return f"last progress {show_duration(pulse.last_progress_age)} ago ({pulse.last_progress}){hedged}"
 
 
 def note(run: Run) -> str:
@@ -34,6 +35,7 @@ def note(run: Run) -> str:
     if run.reason and run.reason is not Reason.CANCELLED:
         return run.reason + (f": {one_line(run.detail, 600)}" if run.detail else "")
     faults = [str(attempt.reason) for attempt in run.attempts if attempt.reason not in (None, Reason.CANCELLED)]
+    faults += [f"a hedge outran {slow}" for attempt in run.attempts for slow in attempt.outrun]
     return f"after {', '.join(faults)}" if faults else ""
 
 

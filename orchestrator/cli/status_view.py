@@ -1,6 +1,6 @@
 """The fleet at a glance: first what is wrong, then what runs, then the rest."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from datetime import datetime
 
 from orchestrator.cli.render import COLOURS, Cell, Line, line, table
@@ -24,6 +24,14 @@ def troubles(fleet: Overview, queue: str | None = None) -> Iterator[str]:
     for found in fleet.queues:
         if not found.workers and queue in (None, found.name):
             yield f"Queue {found.name}: {unserved(found.name)}."
+
+
+def cool_downs(fleet: Overview, of: Container[str] | None = None) -> Iterator[Line]:
+    for backend in fleet.backends:
+        if (rest := backend.cool_down) and (of is None or backend.name in of):
+            when = relative(fleet, rest.trial_at) if rest.trial_at > fleet.now else "now"
+            said = f"Backend {backend.name} is cooling down after {rest.reason}; one run may try it {when}."
+            yield line((said, "yellow"))
 
 
 def relative(fleet: Overview, moment: datetime | None) -> str:
@@ -76,7 +84,7 @@ def status(fleet: Overview) -> list[Line]:
         (w.node, ",".join(w.queues) or "(stopping)", f"{w.busy}/{w.concurrency}", relative(fleet, w.seen_at))
         for w in fleet.workers
     ]
-    backends = [(b.name, b.kind, str(b.running), _last(fleet, b.last)) for b in fleet.backends]
+    backends = [(b.name, b.kind, str(b.running), str(b.hedged), _last(fleet, b.last)) for b in fleet.backends]
     jobs = [
         (
             job.name,
@@ -94,13 +102,14 @@ def status(fleet: Overview) -> list[Line]:
     parts = [
         line((f"{counted(len(jobs), 'job')} on {counted(len(workers), 'worker')}: {counts}", "bold")),
         *(line((trouble, "red")) for trouble in troubles(fleet)),
+        *cool_downs(fleet),
     ]
     for headings, rows in (
         (("RUNNING", "JOB", "DOING", "ENDS", "AGE", "ATTEMPT", "BY"), sessions),
         (("WAITING", "JOB", "FOR", "DUE", "LANE"), waiters),
         (("LANE", "USED", "WAITING"), lanes),
         (("WORKER", "QUEUES", "BUSY", "SEEN"), workers),
-        (("BACKEND", "KIND", "RUNNING", "LAST ATTEMPT"), backends),
+        (("BACKEND", "KIND", "RUNNING", "HEDGED", "LAST ATTEMPT"), backends),
         (("JOB", "STATE", "SCHEDULE", "NEXT", "LAST RUN"), jobs),
     ):
         if rows:

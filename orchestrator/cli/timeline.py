@@ -63,7 +63,7 @@ def _silences(attempt: Attempt, within: _Span) -> Iterator[_Span]:
 
 def chart(run: Run, journal: Sequence[AnyEntry], width: int) -> list[Line]:
     """One row per attempt, on one time axis."""
-    labels = [f"{attempt.number} {attempt.backend}" for attempt in run.attempts]
+    labels = [f"{attempt.number} {'>'.join(attempt.route)}" for attempt in run.attempts]
     indent = max(map(cell_len, labels)) + 2
     columns = max(min(width, 100) - indent - 2, 10)
     per_column = max(_span(run, run.attempts[-1]).end, 0.001) / columns
@@ -101,7 +101,9 @@ def events(run: Run, journal: Sequence[AnyEntry]) -> list[Line]:
         waited = f", after waiting {show_duration(wait)}" if (wait := within.start - free_from) >= 0.1 else ""
         during = [(span.start, f"no progress for {_length(span)}", "yellow") for span in _silences(attempt, within)]
         during += [(call.span.start, _describe(call, attempt), "") for call in _calls(attempt, within, journal)]
-        found.append((within.start, f"attempt {attempt.number} starts on {attempt.backend}{where}{waited}", ""))
+        during += [(within.start + hedge.at, str(hedge), "cyan") for hedge in attempt.pulse.hedges]
+        start = f"attempt {attempt.number} starts on {attempt.route[0]}{where}{waited}"
+        found.append((within.start, start + "".join(f"; {name} is cooling down" for name in attempt.passed_over), ""))
         found += sorted(during)
         if attempt.reason in (Reason.CANCELLED, Reason.ONLY_IF):
             found.append((within.end, one_line(attempt.detail or "", 600), "yellow"))

@@ -1,11 +1,12 @@
 """Why a job is or is not running, in sentences."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, islice
 
+from orchestrator.cli import pace_view
 from orchestrator.cli.render import Line, clock, line, state
 from orchestrator.cli.run_view import note
-from orchestrator.cli.status_view import relative, troubles
+from orchestrator.cli.status_view import cool_downs, relative, troubles
 from orchestrator.config.durations import show_duration
 from orchestrator.config.job import Job
 from orchestrator.core.reasons import Reason
@@ -16,10 +17,18 @@ from orchestrator.store.overview import JobStatus, Overview, lane_and_ancestors
 MOST_ACTIVE, MOST_SPELLS, HISTORY_READ = 5, 5, 200
 
 
-def why(job: Job, status: JobStatus, fleet: Overview, active: Sequence[Run], history: Sequence[Run]) -> list[Line]:
-    """`active` is oldest first, and `history` newest first."""
+def why(
+    job: Job,
+    status: JobStatus,
+    fleet: Overview,
+    active: Sequence[Run],
+    history: Sequence[Run],
+    calls: Mapping[str, str],
+) -> list[Line]:
+    """`active` is oldest first, and `history` newest first. `calls` are the job's histories of model calls."""
     parts = [line((job.name, "bold"), f" {_standing(status, fleet)}")]
     parts += [line((trouble, "red")) for trouble in troubles(fleet, job.queue)]
+    parts += cool_downs(fleet, [backend.name for backend in job.backends])
     parts += [line(f"Run {run.id} {_held_up(run, fleet)}.") for run in active[:MOST_ACTIVE]]
     if len(active) > MOST_ACTIVE:
         parts.append(line("More runs wait behind those."))
@@ -30,6 +39,8 @@ def why(job: Job, status: JobStatus, fleet: Overview, active: Sequence[Run], his
         newest, slots = spell[0], sum(run.slots for run in spell)
         what = f" {counted(slots, 'slot' if newest.trigger == 'schedule' else 'run')} from" if slots > 1 else ""
         parts.append(line("  ", state(newest.state), f"{what} {clock(spell[-1].due_at)}{_cause(newest, job)}"))
+    if pace := [line("  ", sentence) for sentence in pace_view.sentences(job, calls, ended)]:
+        parts += [line(), line("Pace:"), *pace]
     return parts
 
 

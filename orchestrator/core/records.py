@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from orchestrator.config.durations import show_duration
 from orchestrator.core.reasons import Reason
 
 
@@ -56,6 +57,20 @@ class Hedge(Struct, frozen=True, kw_only=True):
     took: float = 0.0  # until that outcome
     reason: Reason | None = None  # why it failed; if it won, why the slow call did
 
+    def __str__(self) -> str:
+        took = show_duration(self.took)
+        return (
+            f"the call to {self.slow} is overdue; "
+            + {
+                "refused": "no hedge, for the fleet's cap, a budget or a cool-down",
+                "open": f"hedged on {self.backend}",
+                "won": f"hedged on {self.backend}, which won in {took}",
+                "lost": f"hedged on {self.backend}, which lost in {took}",
+                "failed": f"hedged on {self.backend}, which failed in {took}",
+            }[self.outcome]
+            + (f" ({self.reason})" if self.reason else "")
+        )
+
 
 class CallNote(Struct, frozen=True, omit_defaults=True):
     """What one model call says of its backend. A call that is `late` may yet be answered."""
@@ -84,6 +99,10 @@ class Pulse(Struct, frozen=True, kw_only=True):
     children_spend: Spend = Spend()
     spend_elsewhere: dict[str, Spend] = {}  # the parts of `spend` that went to other backends than the attempt's
     hedges: list[Hedge] = []
+
+    @property
+    def open_hedge(self) -> Hedge | None:
+        return self.hedges[-1] if self.hedges and self.hedges[-1].outcome == "open" else None
 
 
 class Report(Struct, frozen=True):
@@ -115,6 +134,10 @@ class Attempt(Struct, kw_only=True):
     def outrun(self) -> list[str]:
         """The backends that it has left for a hedge, in order."""
         return [hedge.slow for hedge in self.pulse.hedges if hedge.outcome == "won"]
+
+    @property
+    def route(self) -> list[str]:
+        return [*self.outrun, self.backend]
 
 
 class Delivery(Struct, kw_only=True):

@@ -36,7 +36,7 @@ class LocalRun(Driver):
     def hurry(self) -> None:
         pass
 
-    async def permit_hedge(self, spares: list[str]) -> str:
+    async def permit_hedge(self, slow: str, spares: list[str]) -> str:
         return spares[0]
 
     async def run_child(self, parent: Session, job: Job, input: str) -> Run:

@@ -19,6 +19,8 @@ _COUNTERS = {
     "runs": ("Runs and slots that have ended", ["job_name", "state"]),
     "stalls": ("Attempts and tool calls that were ended as stalled", ["job_name", "reason"]),
     "failovers": ("Attempts that were followed by another", ["job_name", "backend", "reason"]),
+    "hedges": ("Overdue model calls, by what became of their hedge", ["job_name", "backend", "outcome"]),
+    "cool_downs": ("Pauses of a backend, by the job whose call began them", ["job_name", "backend", "reason"]),
     "tokens": ("Tokens, as providers report them", ["job_name", "backend", "direction"]),
     "deliveries": ("Notices that were delivered or given up", ["job_name", "to", "state"]),
     "cost": ("Cost, where it is known", ["job_name", "backend"]),
@@ -58,6 +60,8 @@ def _gauges(fleet: Overview) -> Iterator[Metric]:
     yield _gauge("beat_last_tick_timestamp_seconds", "When beat last ticked", None, [("", fleet.beat_at or 0)])
     yield _gauge("monitor_last_sweep_timestamp_seconds", "When the monitor swept", None, [("", fleet.sweep_at or 0)])
     yield _gauge("queue_workers", "Workers that serve a queue", "queue", ((q.name, q.workers) for q in fleet.queues))
+    cooling = ((backend.name, bool(backend.cool_down)) for backend in fleet.backends)
+    yield _gauge("backend_cooling", "Whether a backend is cooling down", "backend", cooling)
     for name, about, field in (
         ("last_success_timestamp_seconds", "When a job last succeeded", "last_success_at"),
         ("next_due_timestamp_seconds", "A job's next slot", "next_due_at"),

@@ -95,16 +95,16 @@ class Race:
         return pace.delay
 
     async def _permitted_spare(self, spares: list[Backend]) -> Backend:
-        session = self._session
+        session, names = self._session, [spare.name for spare in spares]
         delay = await self._learned_delay() if session.job.hedge is True else session.job.hedge
         while True:
             await self._silent_for(delay)
             progress_at, usage = session.watch.progress_at, self._first.estimate()
             both = budget.priced(usage, session.backend.price) + budget.priced(usage, spares[0].price)
             affordable = session.meter.affords(both + both)  # or the hedge could cost the run its next call
-            name = await session.ledger.permit_hedge([spare.name for spare in spares]) if affordable else None
+            name = await session.ledger.permit_hedge(session.backend.name, names) if affordable else None
             if session.watch.progress_at == progress_at:
-                self._record(name or spares[0].name, "open" if name else "refused")
+                self._record(name or names[0], "open" if name else "refused")
                 if name:
                     return session.job.backend(name)
                 await asyncio.sleep(ASK_AGAIN_AFTER)

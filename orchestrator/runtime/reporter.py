@@ -55,8 +55,8 @@ class Reporter:
     async def run_child(self, parent: Session, job: Job, input: str) -> Run:
         return await ChildRun(self, parent, job, input).complete_for_parent()
 
-    async def permit_hedge(self, spares: list[str]) -> str | None:
-        return await self.persist(partial(self.worker.permit_hedge, spares))
+    async def permit_hedge(self, slow: str, spares: list[str]) -> str | None:
+        return await self.persist(partial(self.worker.permit_hedge, slow, spares))
 
     def on_child(self, claim: Claim, ended: bool) -> None:
         """A child's attempt has started or ended. It has no Celery task to say so."""

@@ -47,8 +47,8 @@ class Ledger(Protocol):
     def hurry(self) -> None:
         """A session has news that should not wait for the next round of reports."""
 
-    async def permit_hedge(self, spares: list[str]) -> str | None:
-        """The backend on which a call may be hedged now, if any."""
+    async def permit_hedge(self, slow: str, spares: list[str]) -> str | None:
+        """The backend on which a call to `slow` may be hedged now, if any."""
 
     async def run_child(self, parent: "Session", job: Job, input: str) -> Run:
         """Run a job inside the parent's attempt, to its end."""

@@ -103,9 +103,9 @@ class Worker:
             "child", parent=parent.run.id, token=parent.token, id=run, spec=job.model_dump_json(), input=input
         )
 
-    def permit_hedge(self, spares: Sequence[str]) -> str | None:
+    def permit_hedge(self, slow: str, spares: Sequence[str]) -> str | None:
         """The first of these backends that is not cooling down, unless the fleet has hedged its share of calls."""
-        permitted: str | None = self.store.call("hedge", spares=spares)
+        permitted: str | None = self.store.call("hedge", slow=slow, spares=spares)
         return permitted
 
     def report(self, reports: Sequence[tuple[Claim, Report]]) -> dict[str, str]:

@@ -53,6 +53,8 @@ def apply(store: Store, fleet: Fleet) -> Changes:
                 )
             if new and (old is None or old.queue != new.queue):
                 edit["queue"] = new.queue
+            if old and new and old.backends != new.backends:
+                edit["edited_backends"] = _edited_backends(old, new)
             edits.append({key: value for key, value in edit.items() if value is not None})
         if store.call("apply", revision=revision, jobs=edits, lanes=fleet.lanes):
             return Changes(
@@ -65,6 +67,11 @@ def apply(store: Store, fleet: Fleet) -> Changes:
                     if lanes.get(lane) != str(fleet.lanes.get(lane))
                 },
             )
+
+
+def _edited_backends(old: Job, new: Job) -> list[str]:
+    before, after = ({b.name: vars(b) | {"retries": 0, "limits": {}} for b in job.backends} for job in (old, new))
+    return [name for name in after.keys() & before.keys() if after[name] != before[name]]
 
 
 def _brief(job: Job) -> str:
@@ -101,6 +108,12 @@ def live(store: Store, only: Sequence[str] | None = None) -> dict[str, Job]:
     with store.reaching():
         specs = cast("list[str | None]", store.client.hmget("headway:jobs", wanted)) if wanted else []
     return {name: Job.model_validate_json(spec) for name, spec in zip(wanted, specs, strict=True) if spec}
+
+
+def histories(store: Store, job: str) -> dict[str, str]:
+    """Of the job's model calls, by backend."""
+    with store.reaching():
+        return cast("dict[str, str]", store.client.hgetall(f"headway:pace:{job}"))
 
 
 def set_paused(store: Store, jobs: list[str], paused: bool) -> None:

@@ -87,11 +87,18 @@ class QueueStatus(Struct):
     waiting: int
 
 
+class CoolDown(Struct):
+    reason: Reason
+    trial_at: datetime  # from then on, one run at a time may try the backend
+
+
 class BackendStatus(Struct):
     name: str
     kind: str
     running: int
     last: Last | None
+    hedged: int  # how many of its calls have been
+    cool_down: CoolDown | None
 
 
 class Overview(Struct):
@@ -158,10 +165,7 @@ def read(store: Store) -> Overview:
             QueueStatus(queue, sum(queue in w.queues for w in workers), int(tables["ready"].get(queue, 0)))
             for queue in sorted(queues)
         ],
-        backends=[
-            BackendStatus(name, kind, by_backend[name], _last(tables["backends"].get(name)))
-            for name, kind in sorted(kinds.items())
-        ],
+        backends=[_backend(name, kind, by_backend[name], tables) for name, kind in sorted(kinds.items())],
     )
 
 
@@ -190,6 +194,13 @@ def _job(job: Brief, running: int, tables: dict[str, dict[str, str]]) -> JobStat
         last_success_at=_time(tables["succeeded"].get(job.name)),
         consecutive_failures=int(tables["failures"].get(job.name, 0)),
     )
+
+
+def _backend(name: str, kind: str, running: int, tables: dict[str, dict[str, str]]) -> BackendStatus:
+    health = msgspec.json.decode(tables["health"].get(name, "{}"))
+    cool_down = CoolDown(Reason(health["reason"]), from_millis(health["ends"])) if "ends" in health else None
+    hedged = int(tables["hedged"].get(name, 0))
+    return BackendStatus(name, kind, running, _last(tables["backends"].get(name)), hedged, cool_down)
 
 
 def _lanes(tables: dict[str, dict[str, str]]) -> list[LaneStatus]:

@@ -3,6 +3,7 @@
 import base64
 import json
 import shutil
+import threading
 import urllib.error
 import urllib.request
 from contextlib import suppress
@@ -11,6 +12,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support import claude
+from tests.support.deployment import free_port
 from tests.support.provider import keepalives, says
 from tests.support.waiting import alive, pids, until
 
@@ -19,8 +21,8 @@ CHROMIUM = shutil.which("chromium")
 
 class Flower:
     def __init__(self, site):
-        self.url = f"http://127.0.0.1:{site.env['HEADWAY_FLOWER_PORT']}"
-        site.start("flower", HEADWAY_FLOWER_AUTH="op:secret")
+        self.url = f"http://127.0.0.1:{(port := free_port())}"
+        self.process = site.start("flower", HEADWAY_FLOWER_AUTH="op:secret", HEADWAY_FLOWER_PORT=str(port))
         until(lambda: self.api("workers?status=1"), "Flower to hear from a worker")
 
     def api(self, path, data=None):
@@ -99,3 +101,19 @@ def test_no_row_stays_started_when_its_worker_is_lost_or_its_run_is_cancelled_fi
     site.start("worker")
     flower.row(f"{run}.2", lambda task: task["state"] == "REVOKED")
     assert {task["name"] for task in flower.api("tasks").values()} == {"j"}
+
+
+def test_a_row_tells_of_a_hedge_and_of_a_cool_down(site, provider):
+    go = threading.Event()
+    models = provider.model("a", keepalives()) + provider.model("b", [go, *says("up")])
+    site.apply(models + '[jobs.j]\nprompt = "x"\nbackends = ["a", "b"]\nhedge = "100ms"')
+    flower = Flower(site)
+    run = site.begin("j")
+    flower.row(f"{run}.1", lambda task: (task["result"] or "").startswith("hedged on b"))
+    go.set()
+    row = flower.row(f"{run}.1", lambda task: task["state"] == "SUCCESS")
+    assert (row["args"], "'hedge': 'won'" in row["kwargs"]) == ("#1 a then hedge b in cron", True)
+    site.run("j")
+    row = flower.row(f"{site.run('j').id}.1", lambda task: task["state"] == "SUCCESS")
+    assert row["args"] == "#1 b (a cooling) in cron"
+    flower.process.crash()

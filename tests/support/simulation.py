@@ -79,8 +79,8 @@ class SimulatedRun(Driver):
     def _report(self):
         self._worker.report([(self.session.claim, self.session.report())])
 
-    async def permit_hedge(self, spares):
-        return self._worker.permit_hedge(spares)
+    async def permit_hedge(self, slow, spares):
+        return self._worker.permit_hedge(slow, spares)
 
     @asynccontextmanager
     async def post(self, url, data, **_):

@@ -33,6 +33,9 @@ for _, job in ipairs(args.jobs) do
       end
     end
   end
+  for _, backend in ipairs(job.edited_backends or {}) do
+    call('HDEL', key('health'), backend) -- the edit may be the cure
+  end
   if job.withdrawn then
     withdraw_slots(job.name, 'removed')
   end

@@ -1,3 +1,6 @@
 -- The backend on which a call may be hedged now, if there is one.
 local spare = first_usable(args.spares)
-return spare and take_hedge() and spare
+if spare and take_hedge() then
+  call('HINCRBY', key('hedged'), args.slow, 1)
+  return spare
+end

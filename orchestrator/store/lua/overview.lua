@@ -2,6 +2,7 @@
 local tables = {}
 for _, name in ipairs({
   'briefs', 'paused', 'last', 'succeeded', 'failures', 'lanes', 'used', 'workers', 'backends', 'heard',
+  'health', 'hedged',
 }) do
   tables[#tables + 1] = name
   tables[#tables + 1] = call('HGETALL', key(name))
