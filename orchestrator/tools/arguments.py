@@ -11,7 +11,7 @@ from orchestrator.config.schema import SHELL
 from orchestrator.config.templates import needs_quotes
 from orchestrator.config.tools import ParameterTable
 from orchestrator.tools.environment import locate
-from orchestrator.tools.toolbox import TYPES, programs
+from orchestrator.tools.toolbox import TYPES, programs, type_of
 
 # These join their arguments into one line, which a shell then reads.
 _JOIN_FOR_A_SHELL = {"ssh", "autossh", "rsh", "watch", "parallel"}
@@ -67,8 +67,8 @@ def _argument(key: str, parameter: ParameterTable, given: dict[str, Any]) -> str
     if parameter.enum:
         if not any(value == choice and type(value) is type(choice) for choice in parameter.enum):
             raise BadCall(f"{key} must be one of {parameter.enum}")
-    elif type(value) not in TYPES[parameter.type or "string"]:
-        raise BadCall(f"{key} must be of type {parameter.type or 'string'}")
+    elif type(value) not in TYPES[type_of(parameter)]:
+        raise BadCall(f"{key} must be of type {type_of(parameter)}")
     if "\0" in text:
         raise BadCall(f"{key} must not hold a NUL character")
     if parameter.pattern and not _matches(parameter.pattern, text):

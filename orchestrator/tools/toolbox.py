@@ -49,7 +49,13 @@ def _describe_child(name: str, child: Job) -> Description:
 
 
 def _schema(parameter: ParameterTable) -> dict[str, Any]:
-    """Without a `type`, it has the first that fits all of its `enum`, and "string" if there is no `enum` either."""
-    kinds = (kind for kind, types in TYPES.items() if all(type(v) in types for v in parameter.enum or ()))
-    inferred = next(kinds, None)
-    return ({"type": inferred} if inferred else {}) | parameter.model_dump(exclude_none=True)
+    """An `enum` has the first type that fits all of its values, if any does."""
+    fitting = (kind for kind, types in TYPES.items() if all(type(value) in types for value in parameter.enum or ()))
+    kind = next(fitting, None) if parameter.enum else type_of(parameter)
+    return ({"type": kind} if kind else {}) | parameter.model_dump(exclude_none=True)
+
+
+def type_of(parameter: ParameterTable) -> str:
+    """Bounds hold only for numbers, so they imply one."""
+    bounded = parameter.minimum is not None or parameter.maximum is not None
+    return parameter.type or ("number" if bounded else "string")

@@ -50,10 +50,10 @@ def test_a_job_has_no_shell_unless_it_lists_one(job):
     assert [tool.name for tool in describe(job)] == ["logs"]
 
 
-def tool(tmp_path, command):
+def tool(tmp_path, command, parameter="{}"):
     (tmp_path / "f.toml").write_text(
         f'backends.c.kind = "claude-cli"\njobs.j = {{ prompt = "p", backends = ["c"], tools = ["t"] }}\n'
-        f"tools.t = {{ command = {json.dumps(command)}, parameters.x = {{}} }}"
+        f"tools.t = {{ command = {json.dumps(command)}, parameters.x = {parameter} }}"
     )
     return load_fleet(tmp_path / "f.toml").jobs["j"]
 
@@ -73,3 +73,12 @@ def test_a_value_can_be_a_script_s_data_but_not_the_script(tmp_path):
     assert argv(tool(tmp_path, ["sh", "-c", 'echo "$1"', "sh", "{x}"]), "t", '{"x": "a; b"}')[-1] == "a; b"
     with pytest.raises(BadInput, match="would write the script itself"):
         tool(tmp_path, ["sudo", "bash", "-lc", "{x}"])
+
+
+def test_bounds_hold_without_a_type(tmp_path):
+    job = tool(tmp_path, ["tail", "-n", "{x}"], "{ minimum = -5, maximum = 100 }")
+    assert describe(job)[0].parameters["properties"]["x"]["type"] == "number"
+    assert argv(job, "t", '{"x": -5}')[-1] == "-5"
+    for value in (101, "101", "--follow"):
+        with pytest.raises(BadCall):
+            argv(job, "t", json.dumps({"x": value}))
