@@ -12,6 +12,6 @@ results = redis.Redis(unix_socket_path=os.environ["SOCKET"], db=1)
 
 
 @app.task(name="ask")
-def ask():
-    stream = client.chat.completions.create(model="m", messages=[{"role": "user", "content": "x"}], stream=True)
+def ask(model):
+    stream = client.chat.completions.create(model=model, messages=[{"role": "user", "content": "x"}], stream=True)
     results.rpush("answers", "".join(chunk.choices[0].delta.content or "" for chunk in stream if chunk.choices))

@@ -1,78 +1,93 @@
-"""Runs a second and worker CPU a run, for a reply of 300 chunks, beside stock Celery with the openai SDK.
+"""Runs a second and CPU a run, for a reply of 300 chunks, beside stock Celery with the openai SDK.
 
-The work is queued while the worker is stopped, and the clock runs from when it is let go.
+The work is queued while the workers are stopped, and the clock runs from when they are let go. Nothing but their
+concurrency limits the workers, except in the rows that name a lane.
 """
 
-import statistics
 import time
-from contextlib import suppress
-from pathlib import Path
+from functools import partial
 
-import psutil
-import redis
-from celery import Celery
+from aiohttp import web
 
-from benchmarks.common import running
+from benchmarks.common import cpu, running, spread
+from benchmarks.stock import Stock
 from orchestrator.store import counters
-from tests.support.deployment import BIN
-from tests.support.provider import DONE, chunk, used
+from tests.support.provider import DONE, Provider, chunk, used
 from tests.support.waiting import until
 
-RUNS, ROUNDS = 300, 3
-REPLY = [b"".join([*(chunk(content=f"word{n} ") for n in range(300)), chunk("stop"), used(10, 300), DONE])]
+RUNS, ROUNDS, WARM_UP = 500, 3, 50
+EVENTS = [*(chunk(content=f"word{n} ") for n in range(300)), chunk("stop"), used(10, 300), DONE]
+# A server that streams puts each event into an HTTP chunk. A proxy that buffers may join them.
+FRAMINGS = {"streamed": EVENTS, "joined": [b"".join(EVENTS)]}
+BODIES = {name: b"".join(b"%x\r\n%b\r\n" % (len(part), part) for part in parts) for name, parts in FRAMINGS.items()}
+JOBS = f"""
+lanes = {{ wide = {RUNS}, narrow = 64 }}
+defaults = {{ overlap = "allow", lane = "wide" }}
+jobs.streamed = {{ prompt = "x", backends = ["streamed"] }}
+jobs.joined = {{ prompt = "x", backends = ["joined"] }}
+jobs.narrow = {{ prompt = "x", backends = ["streamed"], lane = "narrow" }}
+jobs.true = {{ command = ["true"] }}
+"""
 
 
-def cpu(process):
-    total = 0
-    for member in (parent := psutil.Process(process.pid), *parent.children(recursive=True)):
-        with suppress(psutil.NoSuchProcess):
-            total += sum(member.cpu_times()[:4])
-    return total
+class Instant(Provider):
+    """Sends a whole reply in one write, so that the cores go to the workers."""
+
+    async def _handle(self, http):
+        body = BODIES[(await http.json())["model"]]
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(http)
+        http.transport.write(body)
+        return response
 
 
-def measure(name, worker, start, finished):
-    rates, costs = [], []
-    for count in (20, *[RUNS] * ROUNDS):  # the first round warms up
+def measure(name, site, workers, start, finished):
+    rounds = []
+    for count in (WARM_UP, *[RUNS] * ROUNDS):
         goal = finished() + count
-        worker.freeze()
+        for worker in workers:
+            worker.freeze()
+        redis_before = cpu(site.redis)
         for _ in range(count):
             start()
-        used_before, began = cpu(worker), time.perf_counter()
-        worker.thaw()
+        workers_before, began = cpu(*workers), time.perf_counter()
+        for worker in workers:
+            worker.thaw()
         until(lambda goal=goal: finished() >= goal, timeout=120)
-        rates.append(count / (time.perf_counter() - began))
-        costs.append((cpu(worker) - used_before) / count * 1000)
-    rate, cost = statistics.median(rates[1:]), statistics.median(costs[1:])
-    print(
-        f"{name:<34} {rate:>5.0f} runs/s ({min(rates[1:]):.0f} to {max(rates[1:]):.0f})   {cost:>5.1f} ms of CPU a run"
-    )
+        took = time.perf_counter() - began, cpu(*workers) - workers_before, cpu(site.redis) - redis_before
+        rounds.append((count / took[0], took[1] / count * 1000, took[2] / count * 1000))
+    rates, worker_costs, redis_costs = zip(*rounds[1:], strict=True)
+    print(f"{name:<44}{spread(rates):>24}{spread(worker_costs, 2):>24}{spread(redis_costs, 2):>24}", flush=True)
+
+
+def headway(site):
+    def row(name, job):
+        succeeded = "runs", job, "succeeded"
+        measure(name, site, workers, lambda: site.begin(job), lambda: counters.read(site.store).get(succeeded, 0))
+
+    workers = site.start_all("worker")
+    for framing in FRAMINGS:
+        row(f"Headway, {framing}", framing)
+    row("Headway, streamed, in a lane of 64", "narrow")
+    row("Headway, a command job of `true`", "true")
+    workers += site.start_all("worker")
+    for framing in FRAMINGS:
+        row(f"Headway, two workers, {framing}", framing)
+    for worker in workers:
+        worker.crash()
 
 
 def main():
-    with running("monitor", "beat") as (site, provider):
-        agent = '[jobs.agent]\nprompt = "x"\nbackends = ["m"]\n[jobs.true]\ncommand = ["true"]'
-        site.apply(provider.model("m", REPLY) + '[defaults]\noverlap = "allow"\n' + agent)
-        (worker,) = site.start_all("worker")
-        for job, name in (("agent", "Headway"), ("true", "Headway, a command job of `true`")):
-            succeeded = "runs", job, "succeeded"
-            measure(name, worker, lambda j=job: site.begin(j), lambda k=succeeded: counters.read(site.store).get(k, 0))
-        worker.crash()
-
-        socket = str(site.settings.embedded_socket())
-        sender = Celery(broker=f"redis+socket://{socket}?virtual_host=1")
-        results = redis.Redis(unix_socket_path=socket, db=1)
-        env = {"SOCKET": socket, "URL": provider.url, "PYTHONPATH": str(Path(__file__).parent)}
-        for pool, concurrency in (("threads", "64"), ("prefork", "4")):
-            options = "-P", pool, "-c", concurrency, "--task-events", "--without-mingle", "--without-gossip"
-            worker = site.spawn(pool, BIN / "celery", "-A", "baseline", "worker", *options, **env).logged("[queues]")
-            measure(
-                f"Celery, {pool} x {concurrency}",
-                worker,
-                lambda: sender.send_task("ask"),
-                lambda: results.llen("answers"),
-            )
-            worker.terminate()
-            worker.wait()
+    with running("monitor", "beat", server=Instant) as (site, provider):
+        print(f"{'':<44}{'runs a second':>24}{'worker ms a run':>24}{'Redis ms a run':>24}")
+        site.apply(JOBS + "".join(map(provider.model, FRAMINGS)))
+        headway(site)
+        stock = Stock(site, provider)
+        for pool, concurrency in (("threads", 8), ("prefork", 4)):
+            with stock.worker(pool, concurrency) as worker:
+                for framing in FRAMINGS:
+                    name = f"Celery, {pool} x {concurrency}, {framing}"
+                    measure(name, site, [worker], partial(stock.start, framing), stock.finished)
 
 
 if __name__ == "__main__":

@@ -39,6 +39,13 @@ MOST_OPEN_FILES = 65_536
 T = TypeVar("T")
 
 
+def allow_open_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # macOS refuses more than its own ceiling
+        wanted = MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MOST_OPEN_FILES)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
 class Ending(NamedTuple):
     outcome: Outcome
     decision: Decision | None  # None if the monitor had already ended the attempt
@@ -67,10 +74,7 @@ class Engine:
         self._lease_keeper = threading.Thread(target=self._keep_lease, name="headway-lease", daemon=True)
 
     def start(self) -> None:
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with suppress(ValueError, OSError):  # macOS refuses more than its own ceiling
-            wanted = MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MOST_OPEN_FILES)
-            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+        allow_open_files()
         self._thread.start()
         self._lease_keeper.start()
         threading.Thread(target=self._end_if_wedged, name="headway-wedge", daemon=True).start()
