@@ -2,7 +2,6 @@
 
 import logging
 import os
-from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -10,14 +9,13 @@ from urllib.parse import quote
 from orchestrator.config.queues import DEFAULT_QUEUE, MONITOR_QUEUE
 from orchestrator.config.redis_url import RedisAddress
 from orchestrator.config.settings import Settings
-from orchestrator.core.records import session_id
 from orchestrator.runtime import log
-from orchestrator.store.client import BROKER_PREFIX, SOCKET_TIMEOUT, Store, Wakeup, connect
+from orchestrator.store.client import BROKER_PREFIX, SOCKET_TIMEOUT, Store, connect
 
 if TYPE_CHECKING:
     from celery import Celery
 
-ATTEMPT_TASK = "headway.attempt"
+ATTEMPT_TASK = "headway.attempt"  # sent by store/lua/lib/outbox.lua
 MONITOR_TASK = "headway.monitor"
 DELIVER_TASK = "headway.deliver"
 PING_TASK = "headway.ping"
@@ -26,14 +24,14 @@ DEFAULT_CONCURRENCY = 256
 
 
 class Broker:
-    """One process's way to Redis: the store, and the Celery app through which the store wakes workers."""
+    """One process's way to Redis: the store, which calls workers to attempts itself, and the Celery app."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._address = settings.redis()
         not_up = f"Headway is not running with {settings.home}; start it with `headway up`, or set HEADWAY_REDIS_URL"
         remedy = "" if settings.redis_url else not_up
-        self.store = Store(connect(self._address), self.wake_workers, str(self._address), remedy)
+        self.store = Store(connect(self._address), str(self._address), remedy)
 
     @cached_property
     def app(self) -> "Celery[Any]":
@@ -54,22 +52,6 @@ class Broker:
 
     def send_ping(self, queue: str) -> bool:
         return self._send(PING_TASK, args=(queue,), queue=queue)
-
-    def wake_workers(self, wakeups: Sequence[Wakeup]) -> None:
-        for run, attempt, job, queue, lane, backend in wakeups:
-            sent = self._send(
-                ATTEMPT_TASK,
-                args=(run, attempt),
-                task_id=session_id(run, attempt),
-                queue=queue,
-                shadow=job,  # Flower's name for the row, and a Prometheus label: never a run's id
-                argsrepr=f"#{attempt} {backend} in {lane}",
-                kwargsrepr=repr(attempt_labels(run, attempt, lane, backend)),
-                root_id=session_id(run, 1),  # Flower links a run's attempts by these; Celery makes no use of them
-                parent_id=session_id(run, attempt - 1) if attempt > 1 else None,
-            )
-            if not sent:
-                return
 
     def _send(self, task: str, **options: Any) -> bool:
         try:

@@ -17,7 +17,7 @@ from orchestrator.core.journal import AnyEntry
 from orchestrator.core.notices import nothing_to_report
 from orchestrator.core.reasons import NOT_THE_BACKEND
 from orchestrator.core.records import Attempt, CallNote, Pulse, Report, Run, Spend, new_id, session_id
-from orchestrator.store.client import BROKER_PREFIX, Store, millis, pairs
+from orchestrator.store.client import Store, millis, pairs
 from orchestrator.store.counters import WAIT_BUCKETS, of_attempt
 from orchestrator.store.runs import decode_entry, last_report, to_run
 
@@ -166,7 +166,7 @@ def finish(
 
 def sweep(store: Store) -> tuple[list[Overdue], list[str]]:
     """The overdue attempts, and the ids of overdue runs that were failed because their records cannot be read."""
-    now, found = store.call("sweep", broker_prefix=BROKER_PREFIX)
+    now, found = store.call("sweep")
     overdue, unreadable = [], []
     for verdict, lease_end, flat in found:
         fields = pairs(flat)

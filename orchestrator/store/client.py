@@ -1,11 +1,11 @@
 """The connection to Redis, and the calling of scripts."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import redis
@@ -19,7 +19,7 @@ BROKER_PREFIX = "headway:celery:"
 WAKE_CHANNEL = "headway:wake"
 SOCKET_TIMEOUT = 5.0
 _PASSING = re.compile(r"OutOfMemory|OOM|ReadOnly|READONLY|MISCONF|BUSY|MasterDown|NOREPLICAS|NoScript|TryAgain")
-_LIBRARY = ("base", "lanes", "presence", "spending", "notices", "health", "pace", "runs")
+_LIBRARY = ("base", "outbox", "lanes", "presence", "spending", "notices", "health", "pace", "runs")
 
 
 class Unavailable(HeadwayError):
@@ -28,17 +28,6 @@ class Unavailable(HeadwayError):
 
 class NotUp(Unavailable):
     """The embedded server has not been started."""
-
-
-class Wakeup(NamedTuple):
-    """An attempt that a worker should come and claim."""
-
-    run: str
-    attempt: int
-    job: str
-    queue: str
-    lane: str
-    backend: str
 
 
 def connect(address: RedisAddress) -> redis.Redis:
@@ -67,29 +56,22 @@ def connect(address: RedisAddress) -> redis.Redis:
 def _source(name: str) -> str:
     folder = files(__package__) / "lua"
     library = "".join((folder / "lib" / f"{part}.lua").read_text("utf-8") for part in _LIBRARY)
-    body = (folder / f"{name}.lua").read_text("utf-8")
-    return f"{library}local function main()\n{body}end\nreturn {{ main() or false, wakeups }}"
+    return library + (folder / f"{name}.lua").read_text("utf-8")
 
 
 class Store:
-    """Runs scripts, and hands each attempt that they made ready to `publish`. Safe to share among threads."""
+    """Runs scripts. Safe to share among threads."""
 
-    def __init__(
-        self, client: redis.Redis, publish: Callable[[Sequence[Wakeup]], None], where: str, remedy: str = ""
-    ) -> None:
+    def __init__(self, client: redis.Redis, where: str, remedy: str = "") -> None:
         self.client = client
         self.where = where
         self._remedy = remedy
-        self._publish = publish
         self._script = cache(lambda name: client.register_script(_source(name)))
 
     def call(self, script: str, /, **arguments: object) -> Any:
         given = {name: value for name, value in arguments.items() if value is not None}
         with self.reaching():
-            result, wakeups = self._script(script)(args=[msgspec.json.encode(given)])
-        if wakeups:
-            self._publish([Wakeup(*wakeup) for wakeup in wakeups])
-        return result
+            return self._script(script)(args=[msgspec.json.encode(given)])
 
     def ping(self) -> None:
         with self.reaching():

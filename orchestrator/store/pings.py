@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from orchestrator.store.client import BROKER_PREFIX, Store, millis, pairs
+from orchestrator.store.client import Store, millis, pairs
 
 
 class Heard(NamedTuple):
@@ -17,7 +17,7 @@ class Heard(NamedTuple):
 
 def heard(store: Store, ping: Sequence[str] = ()) -> Heard:
     """The caller is to send a ping task to each queue in `to_ping`."""
-    now, flat, to_ping = store.call("pings", queues=ping, broker_prefix=BROKER_PREFIX)
+    now, flat, to_ping = store.call("pings", queues=ping)
     times = {name: int(time) for name, time in pairs(flat).items()}
     queues = {name.removeprefix("queue:"): time for name, time in times.items() if name.startswith("queue:")}
     return Heard(now, times.get("beat", 0), times.get("sweep", 0), times.get("interval", 0), queues, to_ping)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from orchestrator.config.queues import MONITOR_QUEUE
 from orchestrator.core.records import new_id
 from orchestrator.core.slots import Plan
-from orchestrator.store.client import BROKER_PREFIX, WAKE_CHANNEL, Store, millis
+from orchestrator.store.client import WAKE_CHANNEL, Store, millis
 
 
 class Due(NamedTuple):
@@ -28,7 +28,7 @@ class Tick(NamedTuple):
 
 def tick(store: Store, monitor_interval: float) -> Tick:
     now, revision, due, monitor, wake_at, notices = store.call(
-        "tick", monitor_interval=millis(monitor_interval), broker_prefix=BROKER_PREFIX, monitor_queue=MONITOR_QUEUE
+        "tick", monitor_interval=millis(monitor_interval), monitor_queue=MONITOR_QUEUE
     )
     return Tick(now, revision, [Due(*found) for found in due], bool(monitor), wake_at, notices)
 

@@ -97,7 +97,6 @@ def test_no_row_stays_started_when_its_worker_is_lost_or_its_run_is_cancelled_fi
     # No worker is left, so it is the monitor that hears this.
     flower.api(f"task/revoke/{run}.2?terminate=true", data=b"")
     assert site.ended(run).state == "cancelled"
-    site.broker.wake_workers([(run, 2, "j", "default", "cron", "m")])  # the first may have gone to the dead worker
     site.start("worker")
     flower.row(f"{run}.2", lambda task: task["state"] == "REVOKED")
     assert {task["name"] for task in flower.api("tasks").values()} == {"j"}

@@ -3,7 +3,6 @@
 import threading
 
 from orchestrator.core.journal import UNKNOWN
-from orchestrator.store.client import Wakeup
 from tests.support import claude
 from tests.support.deployment import story
 from tests.support.provider import calls, keepalives, says
@@ -114,7 +113,7 @@ def test_a_message_that_comes_twice_or_never_gives_one_attempt(deploy, tmp_path)
     lost = site.begin("j/lost")
     assert site.store.client.delete("headway:celery:default") == 1
     doubled = site.begin("j/doubled")
-    site.broker.wake_workers([Wakeup(doubled, 1, "j/doubled", "default", "cron", "command")] * 3)
+    site.store.client.lpush("headway:celery:default", *site.store.client.lrange("headway:celery:default", 0, -1) * 3)
 
     site.start_all("worker", "monitor", "beat")
 

@@ -26,6 +26,7 @@ from orchestrator.core.records import Pulse, Report, State, new_id
 from orchestrator.core.slots import plan
 from orchestrator.store import attempts, client, jobs, runs, slots
 from orchestrator.store.attempts import Worker
+from tests.support.outbox import Tapped
 
 # Put before each script, this makes Redis's clock a key, which the machine moves on by whole seconds.
 OWN_CLOCK = """
@@ -436,7 +437,7 @@ def test_the_store_follows_the_model_through_any_order_of_transitions(deploy, mo
     redis, sent, source = deploy().store.client, [], client._source
     redis.config_set("appendonly", "no")
     monkeypatch.setattr(client, "_source", lambda name: OWN_CLOCK + source(name))
-    store = client.Store(redis, sent.extend, "the test's")
+    store = Tapped(redis, sent, QUEUES)
 
     run_state_machine_as_test(  # shrinking a failure would outlast the time limit of a test
         lambda: Machine(store, sent, tmp_path / "jobs.toml"),

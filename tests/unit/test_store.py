@@ -11,7 +11,7 @@ from orchestrator.errors import HeadwayError
 from orchestrator.runtime.outcome import Outcome, conclude
 from orchestrator.store import jobs, runs
 from orchestrator.store.attempts import Worker
-from orchestrator.store.client import Store
+from tests.support.outbox import Tapped
 
 FILE = """
 lanes = { cron = 2, "cron/a" = 1, "cron/b" = 2 }
@@ -42,7 +42,7 @@ def apply(store, tmp_path):
 
 @pytest.fixture
 def store(sent):
-    return Store(fakeredis.FakeRedis(decode_responses=True), sent.extend, "fake")
+    return Tapped(fakeredis.FakeRedis(decode_responses=True), sent)
 
 
 @pytest.fixture

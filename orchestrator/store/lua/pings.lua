@@ -6,7 +6,7 @@ end
 local unpinged = {}
 for _, queue in ipairs(args.queues or {}) do
   local outstanding = (number_in(key('pinged'), queue) or 0) > (number_in(key('heard'), 'queue:' .. queue) or 0)
-  if not outstanding or call('EXISTS', args.broker_prefix .. queue) == 0 then
+  if not outstanding or call('EXISTS', key('celery', queue)) == 0 then
     call('HSET', key('pinged'), queue, now)
     unpinged[#unpinged + 1] = queue
   end

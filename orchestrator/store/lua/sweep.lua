@@ -7,7 +7,7 @@ note_presence()
 call('HSET', key('heard'), 'sweep', now)
 for _, queue in ipairs(call('SMEMBERS', key('queues'))) do
   -- A queue is first in, first out: a message is gone if the queue is empty or a later one has been taken.
-  local empty = call('EXISTS', args.broker_prefix .. queue) == 0
+  local empty = call('EXISTS', key('celery', queue)) == 0
   local overtaken = (number_in(key('taken'), queue) or 0) - RESEND_AFTER
   for _, run in ipairs(runs_due(key('ready', queue), BATCH, RESEND_AFTER)) do
     if too_late(run) then

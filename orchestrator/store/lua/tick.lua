@@ -1,7 +1,7 @@
 -- One look at the clock for beat: releases retries whose delay is over, and lists the notices and
 -- the jobs that are due.
 local BATCH = 200
-local monitor_queue = args.broker_prefix .. args.monitor_queue
+local monitor_queue = key('celery', args.monitor_queue)
 
 note_presence()
 call('HSET', key('heard'), 'beat', now, 'interval', args.monitor_interval)
@@ -21,7 +21,7 @@ local function send_notice(id, ignored)
   end
   call('ZADD', key('notices-out'), now + NOTICE_PICKUP, id)
   local served = not unserved(queue)
-  if served and not (ignored and call('EXISTS', args.broker_prefix .. queue) == 1) then
+  if served and not (ignored and call('EXISTS', key('celery', queue)) == 1) then
     notices[#notices + 1] = { id, queue }
   end
   if (ignored or not served) and call('LLEN', monitor_queue) <= MOST_NOTICES_OUT then

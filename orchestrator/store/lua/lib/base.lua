@@ -95,19 +95,3 @@ end
 local function wake_beat()
   call('PUBLISH', key('wake'), '')
 end
-
--- The outbox. The caller sends a Celery message for each of these; the monitor repeats any that gets lost.
-local wakeups = {}
-
-local function send(run)
-  call('SADD', key('queues'), run.queue)
-  call('ZADD', key('ready', run.queue), now, run.id)
-  wakeups[#wakeups + 1] = { run.id, tonumber(run.attempt), run.job, run.queue, run.lane, run.backend }
-end
-
-local function make_ready(run)
-  save(run, { phase = 'ready', ready_at = now })
-  if not run.parent then -- a child's attempts are claimed by its parent's worker
-    send(run)
-  end
-end
