@@ -26,6 +26,7 @@ def report(checker, violations):
     _tally("runs", (run.state for run in found.runs if run.attempts))
     _tally("slots", (run.state for run in found.runs for _ in range(run.slots)))
     _tally("attempts", (attempt.reason or "succeeded" for attempt in checker.attempts))
+    _tally("hedges", (outcome for run in found.runs for outcome in run.hedges))
     _tally("programs", (program.kind for program in found.programs))
     _tally("provider failures", (request.way for request in found.requests if request.earns))
     _tally("faults", (fault.kind for fault in found.faults))

@@ -68,6 +68,7 @@ class Run:
     slots: int = 1
     output: str = ""
     attempts: list[Attempt] = field(default_factory=list)
+    hedges: list[str] = field(default_factory=list)  # their outcomes
 
 
 @dataclass
@@ -126,4 +127,5 @@ def _run(record):
     ]
     due, last_due = _time(record["due_at"]), _time(record["last_due_at"] or record["due_at"])
     same = {key: record[key] for key in ("id", "job", "lane", "state", "slots")}
+    same["hedges"] = [hedge["outcome"] for attempt in tried for hedge in attempt["pulse"]["hedges"]]
     return Run(**same, due=due, last_due=last_due, output=record["output"] or "", attempts=attempts)

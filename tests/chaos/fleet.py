@@ -36,7 +36,9 @@ KINDS = {
 
 class Fleet(Deployment):
     def __init__(self, folder, **env):
-        super().__init__(folder, HEADWAY_LEASE=f"{LEASE}s", HEADWAY_MONITOR_INTERVAL="250ms", **env)
+        super().__init__(
+            folder, HEADWAY_LEASE=f"{LEASE}s", HEADWAY_MONITOR_INTERVAL="250ms", HEADWAY_COOL_DOWN="1s", **env
+        )
         self._spawning, self._noting = threading.Lock(), threading.Lock()
         self._busy = defaultdict(threading.Lock)
         self._numbers = itertools.count(1)

@@ -20,6 +20,7 @@ class Family(NamedTuple):
     limits: str
     overlap: str = "queue"
     spread: bool = True
+    hedge: str = "true"
 
     @property
     def names(self):
@@ -33,7 +34,9 @@ FAMILIES = [
     Family("steady", 2, 8, "cron/commands", f"progress = {PROGRESS}, soft = {PROGRESS}"),
     Family("hang", 1, 5, "cron/commands", "hard = 2", "skip"),
     Family("deaf", 1, 8, "cron", "hard = 2", "skip"),
-    Family("agent", 32, 4, "cron/agents", AGENT_LIMITS),
+    Family("agent", 18, 4, "cron/agents", AGENT_LIMITS),
+    Family("hedged", 12, 4, "cron/agents", AGENT_LIMITS, hedge="1"),
+    Family("racing", 2, 4, "cron/agents", AGENT_LIMITS, hedge='"1ms"'),  # both calls answer, nearly at once
     Family("agent-burst", 12, 4, "cron/agents", AGENT_LIMITS, "skip", spread=False),
     Family("slow", 5, 8, "cron/agents/slow", AGENT_LIMITS, "skip", spread=False),
     Family("endless", 1, 7, "cron/agents", "hard = 2", "skip"),
@@ -62,6 +65,7 @@ def jobs_file(backends, *, scheduled):
         tables += [
             f"[jobs.{family.name}]\nfor_each = {{ n = {json.dumps([str(n) for n in range(family.jobs)])} }}",
             f'lane = "{family.lane}"\noverlap = "{family.overlap}"\nlimits = {{ {family.limits} }}',
+            f"hedge = {family.hedge}",
             f"every = {family.period}\nspread = {family.period * family.spread}"
             if scheduled
             else "at = 2200-01-01T00:00:00Z",
