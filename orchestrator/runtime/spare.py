@@ -9,14 +9,14 @@ import gc
 import os
 import pickle
 import runpy
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, NoReturn
-
-import psutil
+from typing import BinaryIO, NoReturn, Self
 
 from orchestrator.runtime.roles import TASKS_COMMAND, Role
 from orchestrator.runtime.supervised import detach
@@ -33,14 +33,32 @@ SHARED = (
 USUAL_GC_THRESHOLD = 700
 
 
-class Spare(NamedTuple):
-    process: psutil.Process
+@dataclass
+class Spare:
+    pid: int
     orders: BinaryIO
+    _code: int | None = None
 
-    def become(self, role: Role) -> psutil.Process:
+    def become(self, role: Role) -> Self:
         with suppress(BrokenPipeError), self.orders:  # a spare that has died is a role that has, and is restarted
             pickle.dump(role, self.orders)
-        return self.process
+        return self
+
+    def dismiss(self) -> None:
+        self.orders.close()
+        os.kill(self.pid, signal.SIGKILL)
+        os.waitpid(self.pid, 0)
+
+    def poll(self) -> int | None:
+        if self._code is None and (ended := os.waitpid(self.pid, os.WNOHANG))[0]:
+            self._code = os.waitstatus_to_exitcode(ended[1])
+        return self._code
+
+    def send_signal(self, number: int) -> None:
+        """Does not poll, as a signal handler may call this in the middle of a poll."""
+        if self._code is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
 
 
 @contextmanager
@@ -58,14 +76,12 @@ def forked(count: int) -> Iterator[list[Spare]]:
                 pipe.close()
             _run(_await_role(theirs))
         theirs.close()
-        spares.append(Spare(psutil.Process(pid), ours))
+        spares.append(Spare(pid, ours))
     try:
         yield spares
     finally:
         for spare in spares:
-            spare.process.kill()
-            spare.process.wait()
-            spare.orders.close()
+            spare.dismiss()
 
 
 def _await_role(orders: BinaryIO) -> Role:

@@ -8,10 +8,8 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import IO
-
-import psutil
+from math import inf
+from typing import IO, Protocol
 
 from orchestrator.runtime import log
 from orchestrator.runtime.roles import Role
@@ -30,13 +28,22 @@ def detach() -> None:
         _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
 
 
+class Process(Protocol):
+    """The part of `subprocess.Popen` that a fork can offer too."""
+
+    pid: int
+
+    def poll(self) -> int | None: ...
+    def send_signal(self, number: int, /) -> None: ...
+
+
 class Child:
     def __init__(
         self,
         role: Role,
         keep_open: Sequence[int] = (),
         output: IO[str] | None = None,
-        first_start: Callable[[Role], psutil.Process] | None = None,
+        first_start: Callable[[Role], Process] | None = None,
     ) -> None:
         self.role = role
         self._keep_open = keep_open
@@ -45,13 +52,13 @@ class Child:
         self._restart_at: float | None = None
         self._start(first_start or self._execute)
 
-    def _start(self, start: Callable[[Role], psutil.Process]) -> None:
+    def _start(self, start: Callable[[Role], Process]) -> None:
         self._started = time.monotonic()
         self._process = start(self.role)
         log.event("started", child=self.role.name, pid=self._process.pid)
 
-    def _execute(self, role: Role) -> psutil.Process:
-        return psutil.Popen(
+    def _execute(self, role: Role) -> Process:
+        return subprocess.Popen(
             role.argv,
             env=role.environment,
             stdout=self._output,
@@ -63,10 +70,10 @@ class Child:
 
     def exit_code(self, patience: float = 0) -> int | None:
         """None if it is still running after so many seconds."""
-        try:
-            return self._process.wait(patience)
-        except psutil.TimeoutExpired:
-            return None
+        give_up = time.monotonic() + patience
+        while (code := self._process.poll()) is None and time.monotonic() < give_up:
+            time.sleep(0.01)
+        return code
 
     def revive(self) -> bool:
         """Returns whether it was found ended just now."""
@@ -85,16 +92,14 @@ class Child:
         return False
 
     def ask_to_end(self) -> None:
-        with suppress(psutil.NoSuchProcess):
-            self._process.terminate()
-            self._process.resume()
+        self._process.send_signal(signal.SIGTERM)
+        self._process.send_signal(signal.SIGCONT)
 
     def kill(self) -> None:
-        with suppress(psutil.NoSuchProcess):
-            self._process.kill()
-        self._process.wait()
+        self._process.send_signal(signal.SIGKILL)
+        self.exit_code(patience=inf)
 
     def wait(self, until: float) -> None:
-        if self.exit_code(max(until - time.monotonic(), 0)) is None:
+        if self.exit_code(until - time.monotonic()) is None:
             log.event("killed", logging.WARNING, child=self.role.name, detail="it did not end in time")
             self.kill()
