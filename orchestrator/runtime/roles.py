@@ -82,7 +82,7 @@ def flower(settings: Settings, host: str = FLOWER_HOST) -> Role:
         f"--port={settings.flower_port}",
         "--persistent",
         f"--db={settings.private_home() / 'flower.db'}",
-        "--state_save_interval=30000",
+        "--state_save_interval=120000",  # a full history takes a quarter of a second to save
         "--max_tasks=10000",
         "--tasks_columns=name,uuid,state,result,args,received,runtime,worker",
         "--purge_offline_workers=600",
