@@ -1,9 +1,11 @@
 """What `headway up` costs with the starter file: the time until it is ready, and its memory and CPU when idle.
 
 Memory is that of the whole tree, redis-server and the guards' helper included. Summed RSS counts a shared page once
-for each process that maps it. PSS, which only Linux has, counts it once in all.
+for each process that maps it. PSS, which only Linux has, divides it among them, so other Python processes on the
+host lower it a little.
 """
 
+import re
 import statistics
 import tempfile
 import time
@@ -15,7 +17,6 @@ import psutil
 
 from benchmarks.common import report
 from tests.support.deployment import Deployment
-from tests.support.waiting import until
 
 STARTS = 5
 WINDOWS, WINDOW = 3, 10.0  # each window holds one run of the starter file's probe
@@ -30,7 +31,7 @@ def started(*options):
         up = site.start("up", *options)
         try:
             up.logged("Headway is up")
-            yield site, psutil.Process(up.pid), time.monotonic() - began
+            yield site, up, time.monotonic() - began
         finally:
             up.terminate()
             up.wait()
@@ -42,10 +43,10 @@ def cpu_seconds(process):
 
 
 def idle(site, up):
-    until(lambda: site.history("example-probe"), "the probe")
     site.ended(site.first_run("example-probe"))
     time.sleep(1)  # so that no window begins or ends in a run
-    tree = [up, *up.children(recursive=True)]
+    names = {up.pid: "up"} | {int(pid): name for name, pid in re.findall(r"started child=(\w+) pid=(\d+)", up.log)}
+    tree = [psutil.Process(up.pid), *psutil.Process(up.pid).children(recursive=True)]
     samples = [[cpu_seconds(process) for process in tree]]
     for _ in range(WINDOWS):
         time.sleep(WINDOW)
@@ -54,14 +55,14 @@ def idle(site, up):
     for process, first, last in zip(tree, samples[0], samples[-1], strict=True):
         memory = process.memory_full_info()
         rows.append((memory.pss / 1e6, memory.rss / 1e6, 100 * (last - first) / (WINDOWS * WINDOW)))
-        show(" ".join(Path(word).name for word in process.cmdline()), *rows[-1])
+        show(names.get(process.pid, "guards"), *rows[-1])
     show("all", *map(sum, zip(*rows, strict=True)))
     shares = [100 * (sum(after) - sum(before)) / WINDOW for before, after in pairwise(samples)]
     print(f"  CPU in {WINDOWS} windows: median {statistics.median(shares):.1f}%, worst {max(shares):.1f}%", flush=True)
 
 
 def show(name, pss, rss, cpu):
-    print(f"  {name[:40]:<40} PSS {pss:>4.0f} MB   RSS {rss:>4.0f} MB   CPU {cpu:>4.2f}% of a core")
+    print(f"  {name:<8} PSS {pss:>4.0f} MB   RSS {rss:>4.0f} MB   CPU {cpu:>4.2f}% of a core")
 
 
 def measure(*options):

@@ -32,7 +32,9 @@ def main(goal=100_000):
     site.write(provider.model("m", says("up")) + JOBS)
     up = site.start("up").logged("login: ")
     roles = {role: psutil.Process(int(pid)) for role, pid in re.findall(r"started child=(\w+) pid=(\d+)", up.log)}
-    print("runs", *(f"{role} MB" for role in roles), "largest AOF MB", "keys", "worker files", sep="\t")
+    print(
+        "runs", *(f"{role} MB" for role in roles), "PSS with up MB", "largest AOF MB", "keys", "worker files", sep="\t"
+    )
     largest, mark = 0, goal // 10
     try:
         while mark <= goal:
@@ -41,7 +43,8 @@ def main(goal=100_000):
             largest = max(largest, site.store.client.info("persistence")["aof_current_size"])
             done = sum(n for key, n in counters.read(site.store).items() if key[0::2] == ("runs", "succeeded"))
             if done >= mark:
-                sizes = [process.memory_info().rss for process in roles.values()] + [largest]
+                whole = sum(process.memory_full_info().pss for process in [psutil.Process(up.pid), *roles.values()])
+                sizes = [process.memory_info().rss for process in roles.values()] + [whole, largest]
                 counts = site.store.client.dbsize(), roles["worker"].num_fds()
                 print(done, *(round(size / 1e6) for size in sizes), *counts, sep="\t", flush=True)
                 largest, mark = 0, mark + goal // 10
