@@ -36,7 +36,7 @@ def main() -> None:
     Start with `headway init`, then `headway up`.
     """
     gc.set_threshold(200_000)  # with a large jobs file, collections at the usual pace take half the time
-    atexit.register(gc.freeze)  # and the last one, on the way out, takes a tenth of a short command's
+    atexit.register(gc.freeze)  # spares the collection at exit, which is a tenth of a short command's time
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
 

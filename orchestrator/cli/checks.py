@@ -34,7 +34,10 @@ def _report(findings: "list[Finding]", as_json: bool) -> None:
 )
 @common.json_option
 def health(timeout: str, role: str | None, as_json: bool) -> None:
-    """Prove by real tasks that Redis, beat, the monitor and each queue work."""
+    """Prove that the whole path works, for probes.
+
+    Redis must answer, beat must tick, and a real task must come back from the monitor and from each queue.
+    """
     from orchestrator.config.durations import positive_seconds
 
     if role:
@@ -71,7 +74,7 @@ def doctor(as_json: bool) -> None:
 
 @click.command()
 def drill() -> None:
-    """Play three stalls on a throwaway stack, and show each recovery. Needs no key."""
+    """Play three stalls, and show each recovery. Uses a throwaway stack, and needs no key."""
     from orchestrator.cli.drill_view import perform
 
     if not perform():

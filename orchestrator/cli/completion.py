@@ -36,7 +36,7 @@ def runs(context: click.Context, parameter: click.Parameter, begun: str) -> list
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:
-    """Print a completion script, for: eval "$(headway completion bash)"."""
+    """Print a shell's completion script. Load it with: eval "$(headway completion bash)"."""
     script = get_completion_class(shell)
     assert script is not None
     click.echo(script(context.find_root().command, {}, "headway", "_HEADWAY_COMPLETE").source())

@@ -42,7 +42,7 @@ def check() -> None:
 @click.command("next")
 @common.job_argument
 @click.option("--after", metavar="ISO", help="Start here instead of now; in the job's time zone if it names none.")
-@click.option("--count", type=click.IntRange(1, 100_000), default=5, show_default=True, metavar="N")
+@click.option("--count", type=click.IntRange(1, 100_000), default=5, show_default=True, metavar="N", help="How many.")
 @common.json_option
 def next_(job: str, after: str | None, count: int, as_json: bool) -> None:
     """Show when a job will fire. Needs no Redis."""

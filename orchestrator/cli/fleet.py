@@ -11,7 +11,7 @@ from orchestrator.cli import common
 @click.option("--watch", is_flag=True, help="Refresh every second, until Ctrl-C.")
 @common.json_option
 def status(watch: bool, as_json: bool) -> None:
-    """Show what runs, what is stuck, and the lanes, workers and jobs."""
+    """Show what is stuck, what runs, and lanes, workers and jobs."""
     from orchestrator.cli import render, status_view
     from orchestrator.store import overview
 

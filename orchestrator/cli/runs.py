@@ -71,7 +71,9 @@ def run_(job: str, wait: bool, as_json: bool) -> None:
 
 @click.command("runs")
 @click.argument("job", required=False, shell_complete=completion.jobs)
-@click.option("--limit", type=click.IntRange(1, 1_000_000), default=20, show_default=True, metavar="N")
+@click.option(
+    "--limit", type=click.IntRange(1, 1_000_000), default=20, show_default=True, metavar="N", help="How many."
+)
 @common.json_option
 def runs_(job: str | None, limit: int, as_json: bool) -> None:
     """List runs, newest first."""

@@ -140,6 +140,17 @@ def test_a_terminal_sees_live_progress_and_a_pipe_plain_lines(site, provider):
     assert "1 job on 1 worker" in on_a_terminal(site, "status", "--watch", leave_at="LAST RUN")
 
 
+def test_commands_that_only_read_leave_the_slow_imports_out(site):
+    site.apply('jobs.j.command = "true"')
+    run = site.run("j").id
+
+    for words in (["status"], ["runs"], ["show", run]):
+        command = site.start(*words, PYTHONPROFILEIMPORTTIME="1")
+        assert command.wait(30) == 0
+        imported = {line.split()[-1] for line in command.log.splitlines() if line.startswith("import time:")}
+        assert imported & {"redis", "celery", "rich.console", "orchestrator.config.schema"} == {"redis"}
+
+
 def test_bash_completes_commands_jobs_and_runs(site):
     site.apply('jobs.reach.command = "true"')
     run = site.run("reach").id
