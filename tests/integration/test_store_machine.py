@@ -40,7 +40,7 @@ LEASE, GRACE = 1, 2
 JOBS, SCHEDULED, PARENTS = "abc", "ab", "bc"
 LANES, CHILD_LANE, QUEUES = ("cron", "cron/x", "cron/x/deep", "cron/y"), "cron/y", ("default", "gpu")
 PHASES = ("delayed", "claimed", "ready", "waiting", "behind", "ended")
-INDEXES = {"used", "active", "waiting", "contended", "ready", "delayed", "deadlines", "held", "halts"}
+INDEXES = {"used", "active", "waiting", "contended", "held-up", "ready", "delayed", "deadlines", "held", "halts"}
 DECISIONS = {
     "retry": Decision(State.RUNNING, "", "first", delay=1),
     "succeed": Decision(State.SUCCEEDED, ""),

@@ -10,7 +10,7 @@ from orchestrator.core.records import Pulse, Report
 from orchestrator.errors import HeadwayError
 from orchestrator.runtime.outcome import Outcome, conclude
 from orchestrator.store import jobs, runs
-from orchestrator.store.attempts import Worker
+from orchestrator.store.attempts import Worker, sweep
 from tests.support.outbox import Tapped
 
 FILE = """
@@ -68,6 +68,16 @@ def test_raising_a_lane_s_slots_starts_its_waiters(store, apply, sent):
     started = [runs.start(store, "j/a").id for _ in range(2)]
     assert apply(FILE.replace('"cron/a" = 1', '"cron/a" = 2')).lanes == {"cron/a": 2}
     assert [wakeup.run for wakeup in sent] == started
+
+
+def test_the_sweep_starts_a_waiter_that_the_index_of_full_lanes_has_lost(store, worker, sent):
+    first, second = [runs.start(store, "j/a").id for _ in range(2)]
+    assert store.client.delete("headway:held-up:cron/a") == 1
+    end(store, worker.claim(first, 1, "t"))
+
+    sweep(store)
+
+    assert [wakeup.run for wakeup in sent] == [first, second]
 
 
 def test_a_call_whose_answer_was_lost_can_be_made_again(store, worker):

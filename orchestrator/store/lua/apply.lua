@@ -6,6 +6,7 @@ end
 call('SET', key('format'), FORMAT)
 call('INCR', key('revision'))
 
+local lanes_before = call('HKEYS', key('lanes'))
 call('DEL', key('lanes'))
 for lane, slots in pairs(args.lanes) do
   call('HSET', key('lanes'), lane, slots)
@@ -48,6 +49,9 @@ for _, job in ipairs(args.jobs) do
       call('ZADD', key('due'), job.due, job.name)
     end
   end
+end
+for _, lane in ipairs(lanes_before) do
+  make_way(lane)
 end
 admit()
 wake_beat()

@@ -2,6 +2,7 @@
 -- lists the overdue attempts. It reads only the fronts of sorted sets, however many runs there are.
 local BATCH = 200
 local RESEND_AFTER = 1500
+local LINES_CHECKED = 10
 
 note_presence()
 call('HSET', key('heard'), 'sweep', now)
@@ -16,6 +17,10 @@ for _, queue in ipairs(call('SMEMBERS', key('queues'))) do
       send(run)
     end
   end
+end
+-- A line that is filed nowhere, as after a script that failed halfway, would wait for ever.
+for _, lane in ipairs(call('SRANDMEMBER', key('contended'), LINES_CHECKED)) do
+  consider(lane, 0)
 end
 admit()
 
