@@ -30,6 +30,8 @@ class ParameterTable(Table):
     def _usable(self) -> Self:
         if not all(isinstance(choice, str | int) or _is_finite(choice) for choice in self.enum or ()):
             raise Problem("enum", "must be a list of strings or numbers")
+        if self.type in ("string", "boolean") and (self.minimum, self.maximum) != (None, None):
+            raise Problem("type", 'minimum and maximum bound only numbers; make it "integer" or "number"')
         return self
 
 

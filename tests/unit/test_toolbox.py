@@ -82,3 +82,8 @@ def test_bounds_hold_without_a_type(tmp_path):
     for value in (101, "101", "--follow"):
         with pytest.raises(BadCall):
             argv(job, "t", json.dumps({"x": value}))
+
+
+def test_bounds_on_a_text_are_refused(tmp_path):
+    with pytest.raises(BadInput, match=r"parameters\.x\.type: minimum and maximum bound only numbers"):
+        tool(tmp_path, ["tail", "-n", "{x}"], '{ type = "string", minimum = -5 }')
