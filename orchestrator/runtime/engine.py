@@ -1,6 +1,7 @@
 """A worker's engine: Celery's threads claim and finish attempts, and one event loop runs them all."""
 
 import asyncio
+import gc
 import logging
 import os
 import resource
@@ -9,7 +10,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import suppress
 from datetime import timedelta
 from math import inf
@@ -24,6 +25,7 @@ from orchestrator.runtime import log
 from orchestrator.runtime.outage import OutageLog
 from orchestrator.runtime.outcome import Outcome, conclude
 from orchestrator.runtime.reporter import Reporter
+from orchestrator.runtime.rota import Rota
 from orchestrator.runtime.services import Services, open_services
 from orchestrator.runtime.session import Session
 from orchestrator.store.attempts import Claim, Worker
@@ -34,6 +36,9 @@ from orchestrator.tools.process import STOPPING
 SHUTDOWN = Failure(Reason.WORKER_SHUTDOWN, "the worker was shut down")
 RETRY_PAUSE = 0.2
 WEDGED_AFTER = 5.0
+ANSWER_HOLDS = 0.1  # for so long, a loop that has answered is taken to turn
+MOST_STORE_CALLS = 16  # at once, from Celery's threads: each takes a connection, and polls through an outage
+COLLECT_AFTER = 10_000  # new objects; by then most of a short attempt's are gone
 MOST_OPEN_FILES = 65_536
 
 T = TypeVar("T")
@@ -66,6 +71,10 @@ class Engine:
         self._reporter = Reporter(self._worker, on_child)
         self.queues = queues
         self._stop_at = inf
+        self._answered_at = -inf
+        self._store_turns = threading.Semaphore(MOST_STORE_CALLS)
+        self._gave_up_at = -inf
+        self._rota = Rota()
         self._closed = threading.Event()
         self._loop = asyncio.new_event_loop()
         self._services: Future[Services] = Future()
@@ -75,9 +84,12 @@ class Engine:
 
     def start(self) -> None:
         allow_open_files()
+        gc.freeze()  # a full collection stops every clock, so it should not visit the imported modules
+        gc.set_threshold(COLLECT_AFTER)
         self._thread.start()
         self._lease_keeper.start()
         threading.Thread(target=self._end_if_wedged, name="headway-wedge", daemon=True).start()
+        threading.Thread(target=self._rota.run, name="headway-rota", daemon=True).start()
 
     def claim(self, run: str, attempt: int) -> Claim | None:
         """None if the message is stale, or if this worker is in no state to work. The monitor sends it again."""
@@ -87,11 +99,9 @@ class Engine:
         return self._persist(lambda: self._worker.claim(run, attempt, token, self.queues))
 
     def work(self, claim: Claim, meanwhile: Callable[[], None]) -> Ending:
-        """Blocks until the attempt has ended and its end is on record. Calls `meanwhile` once a second."""
-        running = asyncio.run_coroutine_threadsafe(self._supervise(claim), self._loop)
-        while wait([running], timeout=1).not_done:
-            meanwhile()
-        outcome = running.result()
+        """Blocks until the attempt has ended and its end is on record. Calls `meanwhile` now and then."""
+        with self._rota.including(meanwhile):
+            outcome = asyncio.run_coroutine_threadsafe(self._supervise(claim), self._loop).result()
         decision = self._persist(lambda: conclude(self._worker.store, claim, outcome))
         if decision is None:
             log.event("fenced", logging.WARNING, job=claim.job.name, session=claim.session, action="write nothing")
@@ -99,9 +109,13 @@ class Engine:
 
     def responds(self) -> bool:
         """Whether the event loop turns."""
-        answered = threading.Event()
-        self._loop.call_soon_threadsafe(answered.set)
-        return answered.wait(WEDGED_AFTER)
+        if time.monotonic() - self._answered_at > ANSWER_HOLDS:
+            answered = threading.Event()
+            self._loop.call_soon_threadsafe(answered.set)
+            if not answered.wait(WEDGED_AFTER):
+                return False
+            self._answered_at = time.monotonic()
+        return True
 
     @property
     def environment(self) -> Environment:
@@ -125,13 +139,17 @@ class Engine:
 
     def _persist(self, call: Callable[[], T]) -> T:
         """Keep trying through an outage. Only a shutdown gives up, and leaves the attempt to the monitor."""
-        while True:
-            try:
-                return call()
-            except Unavailable:
-                if time.monotonic() > self._stop_at:
-                    raise
-                time.sleep(RETRY_PAUSE)
+        came = time.monotonic()
+        with self._store_turns:
+            while self._gave_up_at < came:
+                try:
+                    return call()
+                except Unavailable:
+                    if time.monotonic() > self._stop_at:
+                        self._gave_up_at = time.monotonic()  # for all in line, or each would wait out a timeout
+                        raise
+                    time.sleep(RETRY_PAUSE)
+        raise Unavailable("Redis was away when the worker had to stop")
 
     def _keep_lease(self) -> None:
         """Apart from the loop, so that the lease proves only that the process lives."""

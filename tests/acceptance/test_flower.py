@@ -97,8 +97,14 @@ def test_no_row_stays_started_when_its_worker_is_lost_or_its_run_is_cancelled_fi
     # No worker is left, so it is the monitor that hears this.
     flower.api(f"task/revoke/{run}.2?terminate=true", data=b"")
     assert site.ended(run).state == "cancelled"
-    site.start("worker")
+    last = site.start("worker", HEADWAY_SHUTDOWN_GRACE="100ms")
     flower.row(f"{run}.2", lambda task: task["state"] == "REVOKED")
+
+    # Events wait to be sent together, and a worker's last ones must not go down with it.
+    stopped = f"{site.begin('j')}.1"
+    flower.row(stopped, lambda task: task["state"] == "STARTED")
+    last.terminate()
+    assert flower.row(stopped, lambda task: task["state"] == "FAILURE")["exception"].startswith("worker_shutdown")
     assert {task["name"] for task in flower.api("tasks").values()} == {"j"}
 
 
