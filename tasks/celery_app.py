@@ -13,3 +13,4 @@ except HeadwayError as error:
     sys.exit(error.exit_code)
 
 app = broker.app
+app.control_cls = "tasks.mailbox:Control"

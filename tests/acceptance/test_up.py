@@ -58,7 +58,7 @@ def test_up_runs_everything_in_a_deep_folder_beside_a_tasks_py_and_ctrl_c_leaves
 @pytest.mark.skipif(sys.platform != "linux", reason="roles are forked on Linux alone")
 def test_forked_roles_have_their_own_names_hold_nothing_of_ups_and_end_when_it_is_killed(deploy, tmp_path):
     (tmp_path / "tasks.py").write_text("raise SystemExit('`python -m` puts the working directory on the path')")
-    site = deploy(redis=False)
+    site = deploy(redis=False, HEADWAY_SHUTDOWN_GRACE="0")
     site.write(TICK % "a")
     up = site.spawn("up", sys.executable, "-m", "orchestrator", "up").logged("login: ")
     started = {name: psutil.Process(int(pid)) for name, pid in children(up).items()}
@@ -71,6 +71,21 @@ def test_forked_roles_have_their_own_names_hold_nothing_of_ups_and_end_when_it_i
     assert started["beat"].create_time() <= started["redis"].create_time(), "it was forked before anything else"
     up.crash()
     until(lambda: not any(alive(process.pid) for process in started.values()), "the children to end")
+
+
+def test_a_worker_that_loses_redis_with_a_command_to_answer_can_still_be_stopped(deploy):
+    site = deploy()
+    (worker,) = site.start_all("worker")
+    until(lambda: site.broker.app.control.ping(limit=1), "an answer")
+    worker.freeze()
+    assert site.broker.app.control.ping(timeout=0.01) == []
+    site.redis.crash()
+    worker.thaw()
+
+    worker.logged("store_unavailable").terminate()
+
+    assert worker.wait(30) == 0
+    assert "Traceback" not in worker.log
 
 
 def test_what_up_imports_before_it_forks_starts_no_thread_and_opens_no_socket():
