@@ -63,14 +63,14 @@ def fresh(site, jobs, hedge=True):
     site.apply(defaults + backends(*MODELS, "spare") + "".join(tables))
 
 
-def fleet(site, seed, hedge, stall_share=0.0, spare_faults=0.0):
+def fleet(site, seed, hedge, stall_share=0.0, spare_faults=0.0, every=EVERY):
     """By model: each run's outcome, and whether it met a stall. No job has any history at first."""
     jobs = {f"{model}-{n}": model for model in MODELS for n in range(JOBS_OF_A_KIND)}
     fresh(site, jobs, hedge)
     draw, plan, about = Random(seed), [], []
     for (job, model), n in itertools.product(jobs.items(), range(RUNS_OF_A_JOB)):
         stalls = draw.random() < stall_share
-        plan.append((EVERY * (n + draw.random()), job, script(f"{seed} {job} {n}", model, stalls, spare_faults)))
+        plan.append((every * (n + draw.random()), job, script(f"{seed} {job} {n}", model, stalls, spare_faults)))
         about.append((model, stalls))
     found = {model: [] for model in MODELS}
     for (model, stalls), outcome in zip(about, simulate(site, plan), strict=True):
@@ -89,10 +89,15 @@ def lost(hedged, fixed):
 
 
 def nothing_wrong(site, seed):
-    print("Nothing is wrong: requests beyond one a run")
-    for model, *both in side_by_side(site, seed):
-        ours, theirs = (sum(run.requests.total() - 1 for run, _ in runs) / len(runs) for runs in both)
-        print(f"  {model:<12} {ours:>6.1%}   fixed limits {theirs:>6.1%}   runs lost to hedging {lost(*both)}")
+    for every in (EVERY, 2):
+        print(f"Nothing is wrong, and each job runs every {every} s: requests beyond those that fixed limits make")
+        for model, *both in side_by_side(site, seed, every=every):
+            ours, theirs = (sum(run.requests.total() for run, _ in runs) for runs in both)
+            spared = sum(ours.run.attempts[0].passed_over != [] for ours, _ in both[0]) / len(both[0])
+            print(
+                f"  {model:<12} {ours / theirs - 1:>6.1%}   runs that met a cool-down {spared:>5.1%}   "
+                f"runs lost to hedging {lost(*both)}"
+            )
 
 
 def poor_fallback(site, seed):
@@ -114,22 +119,25 @@ def stalls(site, seed):
 
 def outage(site, seed):
     print("The primary is down: how many of 200 runs ask it, by the seconds between runs")
-    for name, down, warm_up in (
-        ("hangs", [9999], WARM_UP),
-        ("hangs, no history", [9999], 0),
-        ("401", Status(401, {}), 0),
+    for name, model, down, history in (
+        ("a fast model hangs", "fast", quiet(3000), 200),
+        ("a reasoning model hangs", "reasoning", quiet(3000), 200),
+        ("it hangs, with no history", "fast", quiet(3000), 0),
+        ("it answers 401", "fast", Status(401, {}), 0),
     ):
         counts = []
         for gap in (1, 3, 10):
-            fresh(site, {"j": "fast"})
-            plan = [(10 * n, "j", script(f"{seed} {n}", "fast")) for n in range(warm_up)]
+            fresh(site, {"j": model})
+            draw = Random(seed)
+            plan = [(EVERY * n, "j", script(f"{seed} {n}", model, draw.random() < STALL_SHARE)) for n in range(history)]
             for n in range(200):
-                spare = script(f"{seed} down {n}", "fast")
-                plan.append((1000 + gap * n, "j", lambda m, i, d=down, s=spare: s(m, i) if m == "spare" else d))
-            outcomes = simulate(site, plan)[warm_up:]
+                spare = script(f"{seed} down {n}", model)
+                start = EVERY * (history + 1) + gap * n
+                plan.append((start, "j", lambda m, i, d=down, s=spare: s(m, i) if m == "spare" else d))
+            outcomes = simulate(site, plan)[history:]
             assert all(outcome.run.state == "succeeded" for outcome in outcomes)
-            counts.append(f"{gap} s: {sum(outcome.requests['fast'] > 0 for outcome in outcomes)}")
-        print(f"  {name:<18}", "   ".join(counts))
+            counts.append(f"{gap} s: {sum(outcome.requests[model] > 0 for outcome in outcomes):>3}")
+        print(f"  {name:<26}", "   ".join(counts))
 
 
 def in_real_time(seed):

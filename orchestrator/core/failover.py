@@ -67,6 +67,8 @@ def decide(job: Job, attempts: Sequence[Attempt], retry_after: float | None = No
 
     left = [unspent.name for unspent in _unspent(job, attempts)]
     retries = (backend if left else job.backends[-1]).retries  # whichever is asked last stands in the last place
+    if last.outrun and left:  # the call that it displaced may have been sound
+        retries = 0
     if last.reason in PASSING and len(faults) <= retries and (retry_after or 0) <= LONGEST_RETRY_AFTER:
         if last.reason in (Reason.WORKER_LOST, Reason.WORKER_SHUTDOWN):
             return Decision(State.RUNNING, f"retry {backend.name} on another worker", backend.name)
@@ -84,7 +86,9 @@ def spares(job: Job, attempts: Sequence[Attempt]) -> list[Backend]:
     if job.hedge is False or _bound_to_backend(job, attempts):
         return []
     later = job.backends[job.backends.index(job.backend(attempts[-1].backend)) + 1 :]
-    return [backend for backend in _unspent(job, attempts) if backend.kind in HTTP_KINDS and backend in later]
+    failed = {attempt.backend for attempt in attempts if attempt.reason is not Reason.WORKER_SHUTDOWN}
+    failed |= {hedge.backend for attempt in attempts for hedge in attempt.pulse.hedges if hedge.outcome == "failed"}
+    return [backend for backend in later if backend.kind in HTTP_KINDS and backend.name not in failed]
 
 
 def _bound_to_backend(job: Job, attempts: Sequence[Attempt]) -> bool:
@@ -92,10 +96,13 @@ def _bound_to_backend(job: Job, attempts: Sequence[Attempt]) -> bool:
 
 
 def _unspent(job: Job, attempts: Sequence[Attempt]) -> list[Backend]:
-    """The backends on which no attempt has failed. One that was cooling down or lost to a hedge comes last."""
-    spent = {attempt.backend for attempt in attempts if attempt.reason is not Reason.WORKER_SHUTDOWN}
-    spent.add(attempts[-1].backend)
-    suspect = {name for attempt in attempts for name in (*attempt.passed_over, *attempt.outrun)}
+    """The backends that have not had their turn. A fault as a hedge does not use up a backend's turn.
+
+    One that was cooling down, or had a part in a hedge that won, comes last.
+    """
+    turns = [attempt for attempt in attempts if attempt.reason is not Reason.WORKER_SHUTDOWN and not attempt.outrun]
+    spent = {attempt.backend for attempt in (*turns, attempts[-1])}
+    suspect = {name for attempt in attempts for name in (*attempt.passed_over, *attempt.route)}
     return sorted((backend for backend in job.backends if backend.name not in spent), key=lambda b: b.name in suspect)
 
 

@@ -2,12 +2,11 @@
 
 A history is a row of notes, oldest first, one for each call. A call that lost to its hedge was closed, so nobody
 knows whether it was stalled or only slow. Leaving such calls out would teach that every call is fast. They stay
-in doubt instead, and once there are too many, an overdue call is left to run: its end speaks for them all.
+in doubt instead, and once there are too many, overdue calls are left to run: the first to end speaks for them all.
 """
 
 from bisect import insort
 from collections.abc import Iterable, Mapping
-from math import inf
 from zlib import crc32
 
 from orchestrator.config.backend import Backend
@@ -78,11 +77,14 @@ class Pace:
     @property
     def late(self) -> float:
         """A silence that is well beyond the usual."""
+        if not self.silences:
+            return FIRST_DELAY
         margin = 1.25 + 15 / max(len(self.silences), ENOUGH)  # the fewer calls, the less they show of the tail
         return max(self.usual * margin, LEAST_LATE if self.known else LEAST_DELAY)
 
     @property
     def overdue(self) -> float:
+        """A silence after which a call is hedged, unless the history is in doubt."""
         return max(self.late, LEAST_DELAY if self.known else FIRST_DELAY)
 
     @property
@@ -90,8 +92,3 @@ class Pace:
         """The later a hedge comes, the less it saves, and the sooner it is worth going without one."""
         borne = max(MOST_DOUBTS * LEAST_DELAY / self.overdue, 1) * (1 + self._proved_stalls)
         return len(self._doubts) >= borne
-
-    @property
-    def delay(self) -> float:
-        """How long the next call may go without progress before it is hedged."""
-        return inf if self.in_doubt else self.overdue

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from enum import StrEnum, auto
 from math import inf
 from typing import NamedTuple
@@ -100,6 +101,10 @@ class Watchdog:
     def silence(self) -> float:
         return self._clock() - self.progress_at
 
+    @property
+    def hard_at(self) -> float:
+        return self.started + self.limits.hard - self._worked
+
     def saw(self, event: Event) -> None:
         self.alive_at = now = self._clock()
         if event in PROGRESS:
@@ -123,9 +128,13 @@ class Watchdog:
         return longest
 
     def adopt(self, other: "Watchdog") -> None:
-        """Go on with the limits and the clocks of a call that has been watched apart. `soft` and `hard` run on."""
+        """Go on with the limits and the clocks of a call that has been watched apart.
+
+        What the whole run may take stays as it was.
+        """
         self.saw(other.last_progress)
-        self.limits, self.alive_at, self.progress_at = other.limits, other.alive_at, other.progress_at
+        self.limits = replace(other.limits, hard=self.limits.hard, turns=self.limits.turns)
+        self.alive_at, self.progress_at = other.alive_at, other.progress_at
         self._expects_silence = other.expects_silence
         self.on_change()
 
@@ -169,7 +178,7 @@ class Watchdog:
         honours no excuse that lacks an end.
         """
         limits = self.limits
-        due = [Deadline(self.started + limits.hard - self._worked, Reason.HARD_DEADLINE, limits.hard)]
+        due = [Deadline(self.hard_at, Reason.HARD_DEADLINE, limits.hard)]
         for call, (name, started, bound, grace) in self.tools.items():
             due.append(Deadline(started + bound + grace, Reason.BLOCKED_TOOL_CALL, bound, call, name))
         if not self.tools:

@@ -36,6 +36,9 @@ class LocalRun(Driver):
     def hurry(self) -> None:
         pass
 
+    async def reread_histories(self, claim: Claim) -> None:
+        pass
+
     async def permit_hedge(self, slow: str, spares: list[str]) -> str:
         return spares[0]
 

@@ -15,7 +15,8 @@ class Notebook:
         self._claim = claim
 
     def pace_of(self, backend: Backend) -> Pace:
-        own = [note.pace for note in self._claim.notes if note.backend == backend.name and note.pace]
+        newer = self._claim.notes[self._claim.notes_in_histories :]
+        own = [note.pace for note in newer if note.backend == backend.name and note.pace]
         return Pace(pace.notes_in(self._claim.histories, backend) + own)
 
     def answered(self, backend: Backend, silence: float | None) -> None:
@@ -26,16 +27,19 @@ class Notebook:
         self._note("late", backend, reason=Reason.ACTIVE_WORK_WITHOUT_PROGRESS, silence=silence)
 
     def outrun(self, backend: Backend, silence: float) -> None:
-        reason = Reason.ACTIVE_WORK_WITHOUT_PROGRESS
-        self._note("stall", backend, pace=pace.outrun(silence), reason=reason, silence=silence)
+        """With the history in doubt, the call has been left to run for as long as it could be."""
+        told = pace.STALLED if self.pace_of(backend).in_doubt else pace.outrun(silence)
+        self._note("stall", backend, pace=told, reason=Reason.ACTIVE_WORK_WITHOUT_PROGRESS, silence=silence)
 
     def failed(self, backend: Backend, failure: Failure, silence: float = 0.0) -> None:
+        """A call that ends in a long silence was a stall, whatever ended it."""
         if backend.kind == COMMAND or isinstance(failure, NotAsked):
             return
-        if failure.reason in MODEL_STALLS:
-            self._note("stall", backend, pace=pace.STALLED, reason=failure.reason, silence=silence)
-        elif failure.reason in BACKEND_ERRORS:
-            self._note("error", backend, reason=failure.reason, retry_after=failure.retry_after)
+        reason, overdue = failure.reason, silence >= self.pace_of(backend).overdue
+        if reason in MODEL_STALLS or (overdue and reason in (*BACKEND_ERRORS, Reason.HARD_DEADLINE)):
+            self._note("stall", backend, pace=pace.STALLED, reason=reason, silence=silence)
+        elif reason in BACKEND_ERRORS:
+            self._note("error", backend, reason=reason, retry_after=failure.retry_after)
 
     def _note(self, kind: Literal["answer", "late", "stall", "error"], backend: Backend, **facts: Any) -> None:
         self._claim.notes.append(CallNote(kind, backend.name, pace.setup(backend), **facts))

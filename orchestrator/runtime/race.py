@@ -13,11 +13,12 @@ from orchestrator import backends
 from orchestrator.backends.model_call import ModelCall
 from orchestrator.config.backend import Backend
 from orchestrator.core import budget, failover
+from orchestrator.core.budget import Usage
 from orchestrator.core.journal import Reply
-from orchestrator.core.pace import LEAST_LATE
 from orchestrator.core.reasons import Failure, Reason
 from orchestrator.core.records import Hedge
 from orchestrator.core.watchdog import Event, Watchdog
+from orchestrator.runtime.patience import ASK_AGAIN_AFTER, Patience
 from orchestrator.tools.toolbox import Description
 
 if TYPE_CHECKING:
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
 # A server can count the prompt and then hang, and a finish with nothing before it is no answer.
 WINS_FOR_HEDGE = frozenset({Event.CONTENT, Event.REASONING, Event.TOOL_FRAGMENT})
 WINS_FOR_FIRST = WINS_FOR_HEDGE | {Event.FINISH}
-ASK_AGAIN_AFTER = 4.0  # when a hedge was refused
 
 
 class Race:
@@ -72,33 +72,19 @@ class Race:
             await asyncio.gather(self._asking, self._hedging, return_exceptions=True)
 
     def _count(self) -> None:
+        """No want of a report may make a hedge look free, or make a budget look impossible to keep."""
         for call in filter(None, (self._first, self._hedge)):
-            closed_early = call is self._unfinished
-            if usage := call.estimate(self._leader.assembler.usage.input_tokens) if closed_early else call.reported:
+            usage = call.reported
+            if call is self._unfinished or (self._hedge and usage == Usage()):
+                usage = call.estimate(self._leader.assembler.usage.input_tokens)
+            if usage:
                 self._session.meter.spend(usage, call.backend)
-
-    # Waiting for the call to be overdue
-
-    async def _silent_for(self, seconds: float) -> None:
-        while (left := seconds - self._session.watch.silence) > 0:  # noqa: ASYNC110 - progress moves the goal
-            await asyncio.sleep(left)
-
-    async def _learned_delay(self) -> float:
-        """On the way, it tells the fleet of a call that is late: in an outage, each second costs more runs."""
-        session = self._session
-        await self._silent_for(LEAST_LATE)  # most calls end without their history being read
-        pace = session.notebook.pace_of(session.backend)
-        if pace.silences and not pace.in_doubt:
-            await self._silent_for(pace.late)
-            session.notebook.late(session.backend, session.watch.silence)
-            session.ledger.hurry()
-        return pace.delay
 
     async def _permitted_spare(self, spares: list[Backend]) -> Backend:
         session, names = self._session, [spare.name for spare in spares]
-        delay = await self._learned_delay() if session.job.hedge is True else session.job.hedge
+        patience = Patience(session)
         while True:
-            await self._silent_for(delay)
+            await patience.run_out()
             progress_at, usage = session.watch.progress_at, self._first.estimate()
             both = budget.priced(usage, session.backend.price) + budget.priced(usage, spares[0].price)
             affordable = session.meter.affords(both + both)  # or the hedge could cost the run its next call
@@ -108,8 +94,6 @@ class Race:
                 if name:
                     return session.job.backend(name)
                 await asyncio.sleep(ASK_AGAIN_AFTER)
-
-    # The race
 
     async def _hedge_if_overdue(self, spares: list[Backend]) -> Reply | None:
         session, spare = self._session, await self._permitted_spare(spares)
@@ -143,7 +127,7 @@ class Race:
             return
         self._asking.cancel()
         if failure:
-            session.notebook.failed(first.backend, failure)
+            session.notebook.failed(first.backend, failure, session.watch.silence)
         else:
             session.notebook.outrun(first.backend, session.watch.silence)
         self._leader, self._unfinished = hedge, None if failure else first

@@ -47,6 +47,9 @@ class Ledger(Protocol):
     def hurry(self) -> None:
         """A session has news that should not wait for the next round of reports."""
 
+    async def reread_histories(self, claim: Claim) -> None:
+        """Bring in what the job's other runs have learned since the claim."""
+
     async def permit_hedge(self, slow: str, spares: list[str]) -> str | None:
         """The backend on which a call to `slow` may be hedged now, if any."""
 
@@ -110,7 +113,7 @@ class Session:
         except Exception as error:
             failure = self._stopped[0] if self._stopped else self._explain(error)
             output = output or self.printed() or None
-            self.notebook.failed(self.backend, failure, self.watch.silence)
+            self.notebook.failed(self.backend, failure, 0 if self.watch.tools else self.watch.silence)
         if self._pieces:  # someone may be following the output
             self._release_printed()
         self.meter.close()

@@ -19,6 +19,7 @@ from orchestrator.core.reasons import NOT_THE_BACKEND
 from orchestrator.core.records import Attempt, CallNote, Pulse, Report, Run, Spend, new_id, session_id
 from orchestrator.store.client import Store, millis, pairs
 from orchestrator.store.counters import WAIT_BUCKETS, of_attempt
+from orchestrator.store.jobs import histories
 from orchestrator.store.runs import decode_entry, last_report, to_run
 
 
@@ -36,9 +37,10 @@ class Claim:
     previous_output: str = ""
     today: tuple[Today, Pulse] = (Today(), Pulse())  # as the store last told it, and the report that it includes
     printed: deque[tuple[int, str]] = field(default_factory=lambda: deque(maxlen=100))  # numbered, not yet stored
-    histories: dict[str, str] = field(default_factory=dict)  # the job's, by backend, as of the claim
+    histories: dict[str, str] = field(default_factory=dict)  # the job's, by backend
     notes: list[CallNote] = field(default_factory=list)
     notes_stored: int = 0
+    notes_in_histories: int = 0
     cool_down: float = 0.0  # how long a backend first rests, if these notes show it to be failing
     reported: tuple[float, Report] | None = None  # the latest report, and its time on this host's clock
 
@@ -102,6 +104,10 @@ class Worker:
         self.store.call(
             "child", parent=parent.run.id, token=parent.token, id=run, spec=job.model_dump_json(), input=input
         )
+
+    def reread_histories(self, claim: Claim) -> None:
+        stored = claim.notes_stored
+        claim.histories, claim.notes_in_histories = histories(self.store, claim.job.name), stored
 
     def permit_hedge(self, slow: str, spares: Sequence[str]) -> str | None:
         """The first of these backends that is not cooling down, unless the fleet has hedged its share of calls."""

@@ -70,8 +70,8 @@ def apply(store: Store, fleet: Fleet) -> Changes:
 
 
 def _edited_backends(old: Job, new: Job) -> list[str]:
-    before, after = ({b.name: vars(b) | {"retries": 0, "limits": {}} for b in job.backends} for job in (old, new))
-    return [name for name in after.keys() & before.keys() if after[name] != before[name]]
+    before = {backend.name: backend for backend in old.backends}
+    return [backend.name for backend in new.backends if before.get(backend.name, backend) != backend]
 
 
 def _brief(job: Job) -> str:

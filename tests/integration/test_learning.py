@@ -1,11 +1,13 @@
 """The learned delay and the cool-down on default settings, on a virtual clock."""
 
+from functools import partial
+
 import pytest
 
-from tests.support.provider import Status, says
+from tests.support.provider import DONE, Status, calls, chunk, says
 from tests.support.simulation import backends, simulate
 
-HANGS = [9999]
+HANGS, KEEPS_ALIVE = [9999], [b": ping\n\n", 10] * 999
 FILE = 'lanes.cron = 500\n[jobs.j]\nprompt = "x"\noverlap = "allow"\nbackends = ["a", "b"]\n'
 
 
@@ -14,9 +16,14 @@ def play(deploy):
     site = deploy()
     site.apply(FILE + backends("a", "b"))
 
-    def runs(*timed):
-        """Each is a run's start, and what backend `a` does with it."""
-        plan = [(at, "j", lambda model, _, a=a: a if model == "a" else says("b", after=1)) for at, a in timed]
+    def runs(*timed, **spares):
+        """Each is a run's start, and what backend `a` does with it: a script, or a tuple of one for each request."""
+
+        def reply(a, model, nth):
+            script = a if model == "a" else spares.get(model, says(model, after=1))
+            return script[min(nth, len(script) - 1)] if isinstance(script, tuple) else script
+
+        plan = [(at, "j", partial(reply, a)) for at, a in timed]
         return simulate(site, plan)
 
     runs.site = site
@@ -66,3 +73,63 @@ def test_the_stalls_of_a_burst_cool_nothing_down(play):
 def test_a_pause_grows_with_each_failed_trial_up_to_a_limit(play):
     outcomes = play(*[(10 * n + n / 1000, Status(503, {})) for n in range(210)])
     assert [n for n, found in enumerate(outcomes) if found.requests["a"]] == [0, 1, 2, 8, 26, 80, 140, 200]
+
+
+def test_a_pause_lasts_as_long_as_the_provider_asks(play):
+    limited = Status(429, {}, {"retry-after": "300"})
+    outcomes = play(*[(10 * n + n / 1000, limited) for n in range(40)])
+    assert [n for n, found in enumerate(outcomes) if found.requests["a"]] == [0, 1, 2, 32]
+
+
+def test_an_outage_is_noticed_while_the_history_is_in_doubt(play):
+    doubts = hourly(*[takes(1)] * 20, *[HANGS, takes(1)] * 4)
+    outcomes = play(*doubts, *[(10**6 + 3 * n, KEEPS_ALIVE) for n in range(200)])[len(doubts) :]
+    assert sum(found.requests["a"] for found in outcomes) <= 6
+
+
+def test_a_call_that_is_left_to_run_leaves_a_fallback_time_within_hard(play):
+    play.site.apply(FILE + 'limits.hard = "3m"\n' + backends("a", "b"))
+    outcomes = play(*hourly(*[KEEPS_ALIVE] * 4))
+    assert (delays(outcomes), {found.run.output for found in outcomes}) == ([45, 93, 45, 45], {"b"})
+
+
+def test_a_call_that_is_left_to_run_and_then_cut_off_settles_the_doubt(play):
+    assert delays(play(*hourly(HANGS, [100], HANGS))) == [45, 45]
+
+
+def test_what_other_runs_have_just_learned_holds_back_a_hedge(play):
+    outcomes = play(*[(5 * n, takes(100)) for n in range(8)])
+    assert "".join(found.run.output for found in outcomes) == "b" + "a" * 7
+
+
+def test_a_hedge_that_wins_teaches_nothing_of_its_own_backend(play):
+    play((0, HANGS))
+    assert list(play.site.store.client.hgetall("headway:pace:j")) == ["a"]
+
+
+def test_a_refused_hedge_is_made_once_answers_have_made_room(play):
+    play.site.store.client.set("headway:hedge-debt", 100)
+    stalled, *_ = play((0, KEEPS_ALIVE), *[(60, takes(1))] * 10)
+    assert (stalled.run.output, delays([stalled])) == ("b", [61])
+
+
+def test_hedges_pass_over_a_spare_that_stays_down(play):
+    play.site.apply(FILE.replace('"b"]', '"b", "c"]') + 'hedge = "5s"\n' + backends("a", "b", "c"))
+    timed = [(20 * n + shift, script) for n in range(9) for shift, script in ((0, takes(9)), (10, takes(1)))]
+    outcomes = play(*timed, b=Status(401, {}))[::2]
+    assert "".join(found.run.attempts[0].pulse.hedges[0].backend for found in outcomes) == "bbbccbccc"
+
+
+@pytest.mark.parametrize(
+    ("keys", "spare_keys", "spare"),
+    [
+        ("budget.tokens_per_run = 100000", "", [chunk("stop"), DONE]),
+        ("", "limits = { hard = 40, turns = 1 }", (calls("none"), says("b"))),
+        ("limits.hard = 270", "", [chunk(content="One"), 9999]),
+    ],
+)
+def test_a_poor_spare_costs_a_slow_run_nothing_but_time(play, keys, spare_keys, spare):
+    play.site.apply(f"{FILE}{keys}\n{backends('a', 'b')}{spare_keys}")
+    slow = [50, *calls("none")[:-1], *says("")[-2:]]
+    (found,) = play((0, (slow, takes(1))), b=spare)
+    assert (found.run.state, found.requests["b"] > 0) == ("succeeded", True)

@@ -42,7 +42,8 @@ class _VirtualStore(Store):
             assert REDIS_CLOCK in source
             return client.register_script(source.replace(REDIS_CLOCK, OUR_CLOCK))
 
-        super().__init__(SimpleNamespace(register_script=register_script), lambda wakeups: None, "the simulation")
+        patched = SimpleNamespace(register_script=register_script, hgetall=client.hgetall)
+        super().__init__(patched, lambda wakeups: None, "the simulation")
         self._real, self._clock = client, clock
 
     def call(self, script, /, **arguments):
@@ -79,6 +80,9 @@ class SimulatedRun(Driver):
     def _report(self):
         self._worker.report([(self.session.claim, self.session.report())])
 
+    async def reread_histories(self, claim):
+        self._worker.reread_histories(claim)
+
     async def permit_hedge(self, slow, spares):
         return self._worker.permit_hedge(slow, spares)
 
@@ -87,9 +91,9 @@ class SimulatedRun(Driver):
         model = json.loads(data)["model"]
         script = self._script(model, self.requests[model])
         self.requests[model] += 1
-        status, steps = (script.code, []) if isinstance(script, Status) else (200, script)
+        head, steps = (script, []) if isinstance(script, Status) else (Status(200, None), script)
         content = SimpleNamespace(iter_any=lambda: _play(steps))
-        yield SimpleNamespace(status=status, headers={}, content_type="text/event-stream", content=content)
+        yield SimpleNamespace(status=head.code, headers=head.headers, content_type="text/event-stream", content=content)
 
 
 async def _play(steps):

@@ -59,7 +59,7 @@ local function note_health(run, note, first_pause)
   local pause
   if not health.ends then
     pause = health.points >= TOO_MANY and first_pause
-  elseif health.trial == run.id and note.kind ~= 'late' then -- others began earlier, or had nowhere else to go
+  elseif note.kind ~= 'late' and (health.trial == run.id or not cooling(note.backend, health)) then
     pause = math.min(health.pause * GROWTH, first_pause * LONGEST_PAUSE)
   end
   if pause then
