@@ -83,7 +83,7 @@ def flower(settings: Settings, host: str = FLOWER_HOST) -> Role:
         "--persistent",
         f"--db={settings.private_home() / 'flower.db'}",
         "--state_save_interval=120000",  # a full history takes a quarter of a second to save
-        "--max_tasks=10000",
+        "--max_tasks=5000",  # each holds about 8 kB
         "--tasks_columns=name,uuid,state,result,args,received,runtime,worker",
         "--purge_offline_workers=600",
         "--logging=none",
