@@ -6,9 +6,10 @@ from contextlib import suppress
 
 from orchestrator.core.failover import Decision
 from orchestrator.core.records import Run
+from orchestrator.runtime.ledger import Ledger
 from orchestrator.runtime.outcome import CANCELLED, Outcome
 from orchestrator.runtime.services import Services
-from orchestrator.runtime.session import Ledger, Session
+from orchestrator.runtime.session import Session
 from orchestrator.store.attempts import Claim
 from orchestrator.tools.process import STOPPING
 

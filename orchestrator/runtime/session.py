@@ -5,56 +5,37 @@ import logging
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from orchestrator import backends
 from orchestrator.backends.http import is_local
 from orchestrator.config.backend import COMMAND, HTTP_KINDS, Backend
-from orchestrator.config.job import Job
 from orchestrator.config.limits import Limits, resolve
-from orchestrator.core.journal import AnyEntry, Repeats, Reply, ToolCall, ToolEnd, ToolStart
-from orchestrator.core.printed import Printed
+from orchestrator.core.journal import AnyEntry, ToolCall, ToolEnd, ToolStart
 from orchestrator.core.reasons import Failure, Reason
-from orchestrator.core.records import Hedge, Pulse, Report, Run
+from orchestrator.core.records import Hedge, Pulse, Report
 from orchestrator.core.text import clip
 from orchestrator.core.watchdog import Deadline, Watchdog
 from orchestrator.runtime import checks, log
 from orchestrator.runtime.calls import Calls
 from orchestrator.runtime.conversation import converse
+from orchestrator.runtime.ledger import Ledger
 from orchestrator.runtime.meter import Meter
 from orchestrator.runtime.notebook import Notebook
 from orchestrator.runtime.outcome import Outcome, log_verdict
 from orchestrator.runtime.services import Services
 from orchestrator.runtime.timer import Timer
+from orchestrator.runtime.transcript import Transcript
 from orchestrator.store.attempts import Claim
 from orchestrator.tools.process import CannotStart, Processes
 from orchestrator.tools.toolbox import Description
 
 LONGEST_DETAIL = 1500
 LONGEST_ANSWER = 2**20
-LONGEST_TRANSCRIPT = 32 * 2**20
 VOUCHED_SHARE = 0.75  # of the time before the monitor could act; the rest is for the program to start in
 GUARD_SLACK = 2.0  # a guard acts on a deadline only if the worker has not by then
-
-
-class Ledger(Protocol):
-    async def confirm(self, session: "Session") -> None:
-        """Store the session's journal, however long that takes. Stops the session if its claim is gone."""
-
-    def hurry(self) -> None:
-        """A session has news that should not wait for the next round of reports."""
-
-    async def reread_histories(self, claim: Claim) -> None:
-        """Bring in what the job's other runs have learned since the claim."""
-
-    async def permit_hedge(self, slow: str, spares: list[str]) -> str | None:
-        """The backend on which a call to `slow` may be hedged now, if any."""
-
-    async def run_child(self, parent: "Session", job: Job, input: str) -> Run:
-        """Run a job inside the parent's attempt, to its end."""
 
 
 class Session:
@@ -72,14 +53,9 @@ class Session:
         self.http = services.http
         self.hedges: list[Hedge] = []
         self.notebook = Notebook(claim)
-        self._printed = Printed(self.redact)
-        self._pieces = 0
-        self._journal = list(claim.journal)
-        self._transcript = len(msgspec.json.encode(claim.journal))
-        self._repeats = Repeats()
+        self._transcript = Transcript(claim, self.redact)
         self._loop = asyncio.get_running_loop()
         self._stopped: tuple[Failure, Pulse] | None = None
-        self._used_tools = False
 
         self.watch: Watchdog = Watchdog(
             self.limits_on(self.backend),
@@ -114,8 +90,7 @@ class Session:
             failure = self._stopped[0] if self._stopped else self._explain(error)
             output = output or self.printed() or None
             self.notebook.failed(self.backend, failure, 0 if self.watch.tools else self.watch.silence)
-        if self._pieces:  # someone may be following the output
-            self._release_printed()
+        self._transcript.close()
         self.meter.close()
         pulse = self.pulse()
         if self._stopped:  # as it stood then, but with what was counted while the backend wound down
@@ -176,7 +151,7 @@ class Session:
     @property
     def standing(self) -> object:
         """Differs whenever the store has more to hear of than progress."""
-        return self.timer.moves, self.meter.own, len(self._journal), len(self.claim.notes), tuple(self.hedges)
+        return self.timer.moves, self.meter.own, len(self.journal), len(self.claim.notes), tuple(self.hedges)
 
     def pulse(self) -> Pulse:
         now, watch = self._loop.time(), self.watch
@@ -189,7 +164,7 @@ class Session:
             tool_bound=tool and tool.bound,
             silences=watch.silences,
             turns=self.meter.turns,
-            used_tools=self._used_tools,
+            used_tools=self._transcript.used_tools,
             spend=self.meter.own,
             children_spend=self.meter.children,
             spend_elsewhere=self.meter.elsewhere,
@@ -197,48 +172,32 @@ class Session:
         )
 
     def report(self) -> Report:
-        self._release_printed()
+        self._transcript.release_printed()
         deadline = self.watch.deadline(from_outside=True)
         report = Report(max(deadline.at - self._loop.time(), 0), deadline.reason, deadline.detail, self.pulse())
         self.claim.reported = time.time(), report
         return report
 
-    def _release_printed(self) -> None:
-        if piece := self._printed.take_piece():
-            self._pieces += 1
-            self.claim.printed.append((self._pieces, piece))
-
     # What the backend may use
 
     @property
     def journal(self) -> Sequence[AnyEntry]:
-        return self._journal
+        return self._transcript.journal
 
     def record(self, entry: AnyEntry) -> None:
         if self._stopped and isinstance(entry, ToolEnd) and entry.failed:
             return  # a CLI's word on a tool that we are killing: its outcome stays unknown
         entry.attempt, entry.at = self.claim.attempt.number, round(self._loop.time() - self.watch.started, 3)
-        if isinstance(entry, ToolEnd):
-            entry.output = self.redact(entry.output)
-        # The model gets its own turns back as it wrote them, and its calls run so. Only the stored copy is redacted.
-        self._journal.append(entry)
-        self.claim.journal.append(entry.redacted(self.redact) if isinstance(entry, Reply) else entry)
-        self._transcript += len(msgspec.json.encode(entry))
-        if self._transcript > LONGEST_TRANSCRIPT:
-            self.stop(Failure(Reason.TRANSCRIPT_LIMIT, f"the transcript grew past {LONGEST_TRANSCRIPT // 2**20} MiB"))
+        if failure := self._transcript.add(entry, self.watch.limits.repeats):
+            self.stop(failure)
         if isinstance(entry, ToolStart | ToolEnd):
-            self._used_tools = True
             self.ledger.hurry()
-        if self._repeats.after(entry) >= self.watch.limits.repeats:
-            self.stop(
-                Failure(Reason.TOOL_LOOP, f"the same call gave the same result {self.watch.limits.repeats} times")
-            )
 
     def print(self, data: bytes) -> None:
-        self._printed.add(data)
+        self._transcript.printed.add(data)
 
     def printed(self) -> str:
-        return self._printed.finish()
+        return self._transcript.printed.finish()
 
     async def confirm(self) -> None:
         """The store's yes holds for one lease from the asking. One that arrives later than that proves nothing."""
