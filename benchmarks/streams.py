@@ -2,17 +2,16 @@
 
 import threading
 import time
-from datetime import UTC, datetime, timedelta
 
 from benchmarks.common import cpu, report_tail, running, spread, total
+from benchmarks.recovery import keepalive_stalls
 from benchmarks.stock import Stock
 from orchestrator.runtime.engine import allow_open_files
 from orchestrator.store import counters
-from tests.support.provider import chunk, keepalives, says
+from tests.support.provider import chunk, says
 from tests.support.waiting import until
 
 STREAMS, PREFORKED, STALLS = 2000, 50, 200
-STALL_AFTER = 1.0
 
 
 def trickle(ending):
@@ -26,36 +25,20 @@ def trickle(ending):
     return steps
 
 
-def footprint(name, worker, streams):
+def footprint(name, site, worker, streams):
     """PSS counts a page that forked processes share once, and RSS counts it for each."""
-    before, began, sizes = cpu(worker), time.perf_counter(), []
+    before, began, sizes = (cpu(worker), cpu(site.redis)), time.perf_counter(), []
     for _ in range(5):
         time.sleep(1)
         sizes.append(total([worker], lambda member: member.memory_full_info().pss) / 1e6)
-    busy = (cpu(worker) - before) / (time.perf_counter() - began)
-    resident = total([worker], lambda member: member.memory_info().rss) / 1e6
-    figures = (
-        f"PSS {spread(sizes)} MB, {max(sizes) / streams:.3f} a run   RSS {resident:,.0f} MB   {busy:.0%} of a core"
+    took, resident = time.perf_counter() - began, total([worker], lambda member: member.memory_info().rss) / 1e6
+    print(
+        f"{f'{name}, {streams:,} open streams':<36} PSS {spread(sizes)} MB, {max(sizes) / streams:.3f} a run",
+        f"RSS {resident:,.0f} MB",
+        f"of a core: worker {(cpu(worker) - before[0]) / took:.0%}, Redis {(cpu(site.redis) - before[1]) / took:.1%}",
+        sep="   ",
+        flush=True,
     )
-    print(f"{f'{name}, {streams:,} open streams':<58} {figures}", flush=True)
-
-
-def stalls(site, provider, fleet):
-    """Ten stalls a second. Each has a backend of its own, so that none is passed over for its record."""
-    first = datetime.now(UTC) + timedelta(seconds=3)
-    for n in range(STALLS):
-        due = (first + timedelta(seconds=n / 10)).isoformat()
-        fleet += provider.model(f"a{n}", keepalives()) + provider.model(f"b{n}", says("up"))
-        fleet += f'[jobs.stall-{n}]\nat = {due}\nprompt = "x"\nbackends = ["a{n}", "b{n}"]\nhedge = false\n'
-        fleet += f"limits.progress = {STALL_AFTER}\n"
-    site.apply(fleet)
-    late = []
-    for n in range(STALLS):
-        asked = provider.asked(f"b{n}").at
-        run = site.ended(site.first_run(f"stall-{n}"))
-        assert [attempt.reason for attempt in run.attempts] == ["active_work_without_progress", None]
-        late.append(asked - run.started_at.timestamp() - STALL_AFTER)
-    return late
 
 
 def headway(site, provider):
@@ -70,9 +53,10 @@ def headway(site, provider):
     site.apply(fleet)
     worker = site.start("worker", f"--concurrency={STREAMS}").logged(" ready")
     open_up_to(1000)
-    report_tail("Deadline to fallback request, 1,000 other streams open", stalls(site, provider, fleet))
+    late = keepalive_stalls(site, provider, count=STALLS, apart=0.1, beside=fleet)
+    report_tail("Deadline to fallback request, 1,000 other streams open", late)
     open_up_to(STREAMS)
-    footprint("Headway", worker, STREAMS)
+    footprint("Headway", site, worker, STREAMS)
     ending.set()
     until(lambda: counters.read(site.store).get(("runs", "long", "succeeded")) == STREAMS)
     assert len(provider.requests["long"]) == STREAMS
@@ -87,7 +71,7 @@ def prefork(site, provider):
             for _ in range(PREFORKED):
                 stock.start("stock")
             provider.asked("stock", PREFORKED)
-            footprint("Celery, prefork", worker, PREFORKED)
+            footprint("Celery, prefork", site, worker, PREFORKED)
         finally:
             ending.set()
 
