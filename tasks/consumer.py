@@ -1,6 +1,5 @@
 """Celery's consumer, made to come back as soon as Redis does, and to send task events in batches."""
 
-import threading
 import time
 from typing import Any, ClassVar
 
@@ -8,10 +7,10 @@ from celery.worker import consumer, state
 
 from orchestrator.errors import HeadwayError
 from orchestrator.runtime.outage import OutageLog
+from tasks.batches import Batches
 from tasks.celery_app import broker
 
 RETRY_PAUSE = 0.25
-EVENTS_GATHER_FOR = 0.05
 STUCK_AFTER = 20.0  # longer than a few socket timeouts in a row
 
 
@@ -21,11 +20,10 @@ class Consumer(consumer.Consumer):
     _turned = time.monotonic()
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._events_wait = threading.Event()
+        self._batches = Batches(self._look_for_work)  # tasks may end together, or without an event
         super().__init__(*args, **kwargs)
         Consumer.current = self
         Consumer.current.timer.call_repeatedly(1.0, self.note_turn)
-        threading.Thread(target=self._send_events, name="headway-batches", daemon=True).start()
 
     @classmethod
     def note_turn(cls) -> None:
@@ -36,30 +34,22 @@ class Consumer(consumer.Consumer):
         """Whether the main thread still takes messages, waits for Redis, or is shutting down."""
         return time.monotonic() - cls._turned < STUCK_AFTER or state.should_stop is not None
 
+    def create_task_handler(self, *args: Any, **kwargs: Any) -> Any:
+        self._batches.take_over(self.event_dispatcher)
+        return super().create_task_handler(*args, **kwargs)
+
     def on_send_event_buffered(self) -> None:  # type: ignore[override]
         """Celery's own wakes the main thread to publish each event. Here it is woken only to fill a freed thread."""
-        if not self._events_wait.is_set():
-            self._events_wait.set()
+        self._batches.note_event()
         if len(state.reserved_requests) == self.pool.num_processes - 1:
             self._look_for_work()
-
-    def _send_events(self) -> None:
-        while self._events_wait.wait():
-            time.sleep(EVENTS_GATHER_FOR)
-            self._events_wait.clear()
-            self._look_for_work()  # two tasks that ended together may both have missed the count above
-            self._flush()
 
     def _look_for_work(self) -> None:
         """With every thread taken, the main thread stops asking Redis for messages until something wakes it."""
         self.call_soon(self.note_turn)
 
-    def _flush(self) -> None:
-        if dispatcher := self.event_dispatcher:
-            dispatcher.flush()
-
     def shutdown(self) -> None:
-        self._flush()
+        self._batches.send()
         super().shutdown()
 
     def ensure_connected(self, conn: Any) -> Any:
