@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from orchestrator.config.durations import show_duration
 from orchestrator.core.records import Pulse
 from orchestrator.core.text import one_line
-from orchestrator.runtime.broker import attempt_labels
 from orchestrator.store.attempts import Claim
 from tasks.consumer import Consumer
 
@@ -29,7 +28,8 @@ def _clock(moment: float) -> str:
 
 def _labels(claim: Claim, pulse: Pulse, taken: float) -> dict[str, object]:
     attempt = claim.attempt
-    labels = attempt_labels(claim.run.id, attempt.number, claim.run.lane, attempt.backend)
+    labels: dict[str, object] = {"lane": claim.run.lane, "attempt": attempt.number}  # as the message began them
+    labels |= {"backend": attempt.backend, "run": claim.run.id}
     labels["last_progress"] = f"{pulse.last_progress} at {_clock(taken - pulse.last_progress_age)}"
     if pulse.tool:
         labels |= {"tool": one_line(pulse.tool, 60), "tool_bound": show_duration(pulse.tool_bound or 0)}

@@ -62,11 +62,6 @@ class Broker:
         return True
 
 
-def attempt_labels(run: str, attempt: int, lane: str | None, backend: str) -> dict[str, object]:
-    """An attempt's keyword arguments in Flower, where `kwargs:lane=cron` searches them."""
-    return {"lane": lane, "attempt": attempt, "backend": backend, "run": run}
-
-
 def _broker_url(address: RedisAddress) -> str:
     login = f"{quote(address.username or '', safe='')}:{quote(address.password, safe='')}@" if address.password else ""
     if address.socket:

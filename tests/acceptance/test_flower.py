@@ -54,7 +54,9 @@ command = ["echo", "<img src=x onerror=document.title='hacked'>"]
 """
     )
     flower = Flower(site)
-    flower.row(f"{site.run('markup').id}.1", lambda task: task["state"] == "SUCCESS")
+    quick = flower.row(f"{site.run('markup').id}.1", lambda task: task["state"] == "SUCCESS")
+    assert quick["args"] == "#1 command in cron"
+    assert quick["kwargs"].startswith("{'lane': 'cron', 'attempt': 1, 'backend': 'command', 'run': '")
     run = site.begin("probe")
     flower.row(f"{run}.2", lambda task: "in shell" in (task["result"] or ""))
 
