@@ -3,6 +3,7 @@
 import time
 from typing import Any, ClassVar
 
+from celery import signals
 from celery.worker import consumer, state
 
 from orchestrator.errors import HeadwayError
@@ -47,6 +48,10 @@ class Consumer(consumer.Consumer):
     def _look_for_work(self) -> None:
         """With every thread taken, the main thread stops asking Redis for messages until something wakes it."""
         self.call_soon(self.note_turn)
+
+    def cancel_active_requests(self) -> None:
+        """On QUIT. Celery's own would fail to kill a thread, and only afterwards say that the worker is stopping."""
+        signals.worker_shutting_down.send(sender=Consumer.current.hostname, sig="SIGQUIT", how="Cold", exitcode=1)
 
     def shutdown(self) -> None:
         self._batches.send()

@@ -70,6 +70,7 @@ class Race:
             self._asking.cancel()
             self._hedging.cancel()
             await asyncio.gather(self._asking, self._hedging, return_exceptions=True)
+            del self._asking, self._hedging  # a cancelled task refers back to this, through its traceback
 
     def _count(self) -> None:
         """No want of a report may make a hedge look free, or make a budget look impossible to keep."""

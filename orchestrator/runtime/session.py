@@ -64,7 +64,7 @@ class Session:
             parent=parent.watch if parent else None,
         )
         self.processes = Processes(services.guards, self.watch, self._allowance, self._leave_to_start)
-        self.timer = Timer(self.watch, min(services.lease / 4, 60), self.processes.renew, self._deadline_passed)
+        self.timer = Timer(self.watch, min(services.lease / 4, 60))
         self.meter: Meter = Meter(claim, self.watch, parent.meter if parent else None)
         self._calls = Calls(self)
 
@@ -80,7 +80,7 @@ class Session:
         if passed_over := self.claim.attempt.passed_over:
             self.log("passed_over", cooling_down=",".join(passed_over))
         try:
-            async with self.timer.running():
+            async with self.timer.running(self.processes.renew, self._deadline_passed):
                 if self._stopped:
                     raise self._stopped[0]
                 self.prompt = await checks.brief(self)
@@ -90,6 +90,7 @@ class Session:
             failure = self._stopped[0] if self._stopped else self._explain(error)
             output = output or self.printed() or None
             self.notebook.failed(self.backend, failure, 0 if self.watch.tools else self.watch.silence)
+        del self._calls, self.processes  # they refer back to it, and thousands would wait for a full collection
         self._transcript.close()
         self.meter.close()
         pulse = self.pulse()

@@ -10,33 +10,29 @@ CATCH_UP = 0.1
 
 
 class Timer:
-    def __init__(
-        self,
-        watch: Watchdog,
-        longest_sleep: float,
-        on_set: Callable[[], None],
-        on_passed: Callable[[Deadline, str | None], None],
-    ) -> None:
-        """`on_passed` is given the `action` of the bounded work that overran, or None if the attempt's time is up."""
+    def __init__(self, watch: Watchdog, longest_sleep: float) -> None:
         self.moves = 0  # how often the deadline has moved for another cause than progress
         self._watch = watch
         self._longest_sleep = longest_sleep
-        self._on_set = on_set
-        self._on_passed = on_passed
         self._loop = asyncio.get_running_loop()
         self._handle: asyncio.Handle | None = None
         self._scope: asyncio.Timeout | None = None
         self._bounds: dict[str, tuple[asyncio.Timeout, str]] = {}
-        watch.on_change = self._moved
 
     @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
+    async def running(
+        self, on_set: Callable[[], None], on_passed: Callable[[Deadline, str | None], None]
+    ) -> AsyncIterator[None]:
+        """`on_passed` is given the `action` of the bounded work that overran, or None if the attempt's time is up."""
+        self._on_set, self._on_passed, self._watch.on_change = on_set, on_passed, self._moved
         try:
             async with asyncio.timeout(None) as self._scope:
                 self._check()
                 yield
         finally:
             self._halt()
+            del self._on_set, self._on_passed
+            self._watch.on_change = lambda: None
 
     def interrupt(self) -> None:
         """End what is `running`, with TimeoutError."""

@@ -1,5 +1,6 @@
 """Workers, messages and Redis fail; no run is lost, and no finished work is done again."""
 
+import signal
 import threading
 
 from orchestrator.core.journal import UNKNOWN
@@ -105,6 +106,20 @@ def test_on_term_a_worker_lets_a_run_finish_and_hands_a_longer_one_over(deploy, 
     assert site.ended(short).state == "succeeded"
     assert story(site.ended(long)) == [("m", "worker_shutdown"), ("m", None)]
     assert provider.asked("m", 2).tool_results == [UNKNOWN]
+
+
+def test_on_quit_a_worker_hands_its_run_over_at_once(deploy, provider):
+    site = deploy(HEADWAY_SHUTDOWN_GRACE="10m")
+    site.apply(provider.model("m", keepalives(), says("done")) + AGENT)
+    (leaving,) = site.start_all("worker")
+    run = site.begin("agent")
+    provider.asked("m")
+
+    leaving.send_signal(signal.SIGQUIT)
+    leaving.wait(30)
+
+    assert story(site.get(run)) == [("m", "worker_shutdown")]
+    assert "Traceback" not in leaving.log
 
 
 def test_a_message_that_comes_twice_or_never_gives_one_attempt(deploy, tmp_path):
