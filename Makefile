@@ -1,4 +1,5 @@
 BIN := .venv/bin
+BENCHMARKS := throughput streams scale recovery hedging flatness footprint commands backends
 
 .PHONY: up test lint bench constraints
 
@@ -20,9 +21,7 @@ lint:
 
 bench:
 	@sh scripts/setup.sh dev
-	$(BIN)/python -m benchmarks.recovery
-	$(BIN)/python -m benchmarks.throughput
-	$(BIN)/python -m benchmarks.commands
+	@for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name || exit 1; done
 
 # Pins the newest version of every dependency.
 constraints:

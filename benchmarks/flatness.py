@@ -1,6 +1,7 @@
 """Redis's own time for a sweep, a tick and an admission, as jobs, runs and waiters grow from 1,000 to 10,000.
 
-At size N the store has N scheduled jobs, N runs under way, and N waiters. No other process is running.
+At size N the store has N scheduled jobs, N runs under way, and N waiters. Nothing is due or overdue, and no other
+process is running.
 """
 
 from benchmarks.common import running, spread

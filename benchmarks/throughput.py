@@ -4,6 +4,7 @@ The work is queued while the workers are stopped, and the clock runs from when t
 concurrency limits the workers, except in the rows that name a lane.
 """
 
+import asyncio
 import time
 from functools import partial
 
@@ -15,35 +16,41 @@ from orchestrator.store import counters
 from tests.support.provider import DONE, Provider, chunk, used
 from tests.support.waiting import until
 
-RUNS, ROUNDS, WARM_UP = 500, 3, 50
+RUNS, PACED_RUNS, ROUNDS, WARM_UP = 500, 100, 5, 50
+PACE = 0.01
 EVENTS = [*(chunk(content=f"word{n} ") for n in range(300)), chunk("stop"), used(10, 300), DONE]
 # A server that streams puts each event into an HTTP chunk. A proxy that buffers may join them.
-FRAMINGS = {"streamed": EVENTS, "joined": [b"".join(EVENTS)]}
-BODIES = {name: b"".join(b"%x\r\n%b\r\n" % (len(part), part) for part in parts) for name, parts in FRAMINGS.items()}
+FRAMINGS = {"chunked": EVENTS, "joined": [b"".join(EVENTS)]}
+CHUNKS = {name: [b"%x\r\n%b\r\n" % (len(part), part) for part in parts] for name, parts in FRAMINGS.items()}
+WRITES = {name: [b"".join(chunks)] for name, chunks in CHUNKS.items()} | {"paced": CHUNKS["chunked"]}
 JOBS = f"""
 lanes = {{ wide = {RUNS}, narrow = 64 }}
 defaults = {{ overlap = "allow", lane = "wide" }}
-jobs.streamed = {{ prompt = "x", backends = ["streamed"] }}
+jobs.chunked = {{ prompt = "x", backends = ["chunked"] }}
+jobs.paced = {{ prompt = "x", backends = ["paced"] }}
 jobs.joined = {{ prompt = "x", backends = ["joined"] }}
-jobs.narrow = {{ prompt = "x", backends = ["streamed"], lane = "narrow" }}
+jobs.narrow = {{ prompt = "x", backends = ["chunked"], lane = "narrow" }}
 jobs.true = {{ command = ["true"] }}
 """
 
 
 class Instant(Provider):
-    """Sends a whole reply in one write, so that the cores go to the workers."""
+    """Sends a whole reply in one write, so that the cores go to the workers, or else paces it as a model would."""
 
     async def _handle(self, http):
-        body = BODIES[(await http.json())["model"]]
+        first, *rest = WRITES[(await http.json())["model"]]
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(http)
-        http.transport.write(body)
+        (transport := http.transport).write(first)
+        for data in rest:
+            await asyncio.sleep(PACE)
+            transport.write(data)
         return response
 
 
 def measure(name, site, workers, start, finished):
     rounds = []
-    for count in (WARM_UP, *[RUNS] * ROUNDS):
+    for count in (WARM_UP, *[PACED_RUNS if "paced" in name else RUNS] * ROUNDS):
         goal = finished() + count
         for worker in workers:
             worker.freeze()
@@ -66,9 +73,9 @@ def headway(site):
         measure(name, site, workers, lambda: site.begin(job), lambda: counters.read(site.store).get(succeeded, 0))
 
     workers = site.start_all("worker")
-    for framing in FRAMINGS:
-        row(f"Headway, {framing}", framing)
-    row("Headway, streamed, in a lane of 64", "narrow")
+    for reply in WRITES:
+        row(f"Headway, {reply}", reply)
+    row("Headway, chunked, in a lane of 64", "narrow")
     row("Headway, a command job of `true`", "true")
     workers += site.start_all("worker")
     for framing in FRAMINGS:
@@ -80,14 +87,18 @@ def headway(site):
 def main():
     with running("monitor", "beat", server=Instant) as (site, provider):
         print(f"{'':<44}{'runs a second':>24}{'worker ms a run':>24}{'Redis ms a run':>24}")
-        site.apply(JOBS + "".join(map(provider.model, FRAMINGS)))
+        site.apply(JOBS + "".join(map(provider.model, WRITES)))
         headway(site)
         stock = Stock(site, provider)
-        for pool, concurrency in (("threads", 8), ("prefork", 4)):
+        for pool, concurrency, replies in (
+            ("threads", 8, FRAMINGS),
+            ("prefork", 4, FRAMINGS),
+            ("threads", PACED_RUNS, ["paced"]),
+        ):
             with stock.worker(pool, concurrency) as worker:
-                for framing in FRAMINGS:
-                    name = f"Celery, {pool} x {concurrency}, {framing}"
-                    measure(name, site, [worker], partial(stock.start, framing), stock.finished)
+                for reply in replies:
+                    name = f"Celery, {pool} x {concurrency}, {reply}"
+                    measure(name, site, [worker], partial(stock.start, reply), stock.finished)
 
 
 if __name__ == "__main__":

@@ -16,4 +16,4 @@ COMMANDS = {"worker": "celery.bin.worker:worker", "beat": "celery.bin.beat:beat"
 
 name = sys.argv[1]
 celery = click.Group("celery", {name: resolve_name(COMMANDS[name])})
-celery.main(obj=CLIContext(app, no_color=False, workdir=None, quiet=True), standalone_mode=False)
+sys.exit(celery.main(obj=CLIContext(app, no_color=False, workdir=None, quiet=True), standalone_mode=False))

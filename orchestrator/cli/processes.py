@@ -1,5 +1,6 @@
 """Commands that start Headway's processes."""
 
+import signal
 from typing import TYPE_CHECKING
 
 import click
@@ -23,6 +24,8 @@ def _flower_line(settings: "Settings", host: str) -> str:
 @click.option("--no-flower", is_flag=True, help="Leave Flower out.")
 def up(no_flower: bool) -> None:
     """Run everything on this host, and follow the jobs file."""
+    # A KeyboardInterrupt inside an import can be swallowed with the import lock held, which each fork would inherit.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     from orchestrator.runtime import log, roles
     from orchestrator.runtime.stack import Stack
 

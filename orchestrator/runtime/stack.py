@@ -67,7 +67,9 @@ class Stack:
                 for role in (roles.worker("worker"), roles.monitor("monitor"), roles.beat()):
                     self._start(role)
                 # Flower looks for workers once, as it starts.
-                self._supervise(until=self._working(), patience=START_PATIENCE)
+                working = self._working()
+                while not (self._supervise(until=working, patience=START_PATIENCE) or self._stopping):
+                    log.event("not_up_yet", logging.WARNING, hint="`headway health` names the part that is missing")
                 for role in [] if self._stopping else flower:
                     self._start(role)
                     self._supervise(until=self._flower_listens, patience=START_PATIENCE)
@@ -125,14 +127,18 @@ class Stack:
         role = replace(role, env=role.env | {endpoint.SERVED_ELSEWHERE: "1"})
         self._children.append(Child(role, first_start=self._spares.pop().become if self._spares else None))
 
-    def _supervise(self, until: Callable[[], bool], patience: float = inf) -> None:
+    def _supervise(self, until: Callable[[], bool], patience: float = inf) -> bool:
+        """Returns whether `until` came true."""
         give_up = time.monotonic() + patience
-        while not self._stopping and not until() and time.monotonic() < give_up:
+        while not self._stopping and time.monotonic() < give_up:
+            if until():
+                return True
             for child in filter(None, [self._redis, *self._children]):
                 if child.revive() and child is self._redis:
                     log.event("redis_ended", logging.ERROR, detail=self._why_redis_ended())
             self._follow_file()
             time.sleep(ROUND if patience == inf else ROUND / 4)
+        return False
 
     def _working(self) -> Callable[[], bool]:
         """A test for whether beat has had the monitor sweep, and a worker has answered, since this call."""

@@ -122,6 +122,12 @@ def test_on_quit_a_worker_hands_its_run_over_at_once(deploy, provider):
     assert "Traceback" not in leaving.log
 
 
+def test_a_worker_that_crashes_says_so_in_its_exit_code(deploy):
+    site = deploy()
+    site.store.client.set("headway:celery:default", "not a list")
+    assert site.start("worker").wait(30) == 1
+
+
 def test_a_message_that_comes_twice_or_never_gives_one_attempt(deploy, tmp_path):
     site = deploy(**QUICK)
     site.apply('[jobs.j]\nfor_each = { how = ["lost", "doubled"] }\ncommand = "echo {how} >> done"')
