@@ -67,12 +67,13 @@ class Stack:
                 for role in (roles.worker("worker"), roles.monitor("monitor"), roles.beat()):
                     self._start(role)
                 # Flower looks for workers once, as it starts.
-                working = self._working()
-                while not (self._supervise(until=working, patience=START_PATIENCE) or self._stopping):
-                    log.event("not_up_yet", logging.WARNING, hint="`headway health` names the part that is missing")
+                works = self._supervise(until=self._working(), patience=START_PATIENCE)
                 for role in [] if self._stopping else flower:
                     self._start(role)
                     self._supervise(until=self._flower_listens, patience=START_PATIENCE)
+                while not (works or self._stopping):
+                    log.event("not_up_yet", logging.WARNING, hint="`headway health` names the part that is missing")
+                    works = self._supervise(until=self._working(), patience=START_PATIENCE)
                 if not self._stopping:
                     ready()
                 self._supervise(until=lambda: False)

@@ -133,8 +133,8 @@ PARSERS = {
     openai_body: (read_http, ChunkAssembler, "application/json"),
     anthropic_stream: (read_http, EventAssembler, "text/event-stream"),
     anthropic_body: (read_http, EventAssembler, "application/json"),
-    claude_output: (read_cli, claude_lines.Reader),
-    codex_output: (read_cli, codex_lines.Reader),
+    claude_output: (read_cli, claude_lines.ClaudeReader),
+    codex_output: (read_cli, codex_lines.CodexReader),
 }
 each_parser = pytest.mark.parametrize("write", PARSERS)
 
