@@ -13,6 +13,7 @@ from random import Random
 from benchmarks.common import running
 from tests.support.provider import DONE, KEEPALIVES, Status, chunk, keepalives, says, used
 from tests.support.simulation import backends, simulate
+from tests.support.waiting import until
 
 JOBS_OF_A_KIND, RUNS_OF_A_JOB, EVERY = 4, 250, 600
 STALL_SHARE, WARM_UP = 0.03, 30
@@ -148,7 +149,7 @@ def in_real_time(seed):
         for name in names:
             tables += provider.model(name, *(healthy(draw, "fast") for _ in range(WARM_UP)), keepalives())
             tables += f'[jobs.{name}]\nprompt = "x"\noverlap = "allow"\nbackends = ["{name}", "spare"]\n'
-        site.apply(tables)
+        site.apply('defaults.limits.idle = "2m"\n' + tables)  # the default for any but a local endpoint
         for run in [site.begin(name) for name in names for _ in range(WARM_UP)]:
             site.ended(run)
         took = [site.ended(run) for run in [site.begin(name) for name in names]]
@@ -162,7 +163,7 @@ def in_real_time(seed):
         for _ in range(200):
             started.append(site.begin("m0"))
             time.sleep(0.5)
-        assert all(site.ended(run).state == "succeeded" for run in started)
+        until(lambda: all(site.get(run).state == "succeeded" for run in started), timeout=300)
         print(f"In real time: {len(provider.requests['m0']) - before - 1} of 200 runs, 0.5 s apart, ask a hung primary")
 
 

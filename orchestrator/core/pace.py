@@ -14,7 +14,6 @@ from orchestrator.config.backend import Backend
 LEAST_LATE, LEAST_DELAY = 2.0, 8.0
 FIRST_DELAY = 45.0  # until there is history
 ENOUGH = 8  # healthy calls
-USUAL_SHARE = 0.98
 MOST_DOUBTS = 4
 
 _OUTRUN, STALLED = ">", "!"
@@ -69,23 +68,21 @@ class Pace:
     def known(self) -> bool:
         return len(self.silences) >= ENOUGH
 
-    @property
-    def usual(self) -> float:
-        """Nearly all healthy calls are silent for no longer than this."""
-        return self.silences[int(len(self.silences) * USUAL_SHARE)] if self.silences else 0.0
+    def _longest_of(self, share: float) -> float:
+        """That share of the healthy calls is silent for no longer than this."""
+        return self.silences[int(len(self.silences) * share)] if self.silences else 0.0
 
     @property
     def late(self) -> float:
-        """A silence that is well beyond the usual."""
-        if not self.silences:
-            return FIRST_DELAY
-        margin = 1.25 + 15 / max(len(self.silences), ENOUGH)  # the fewer calls, the less they show of the tail
-        return max(self.usual * margin, LEAST_LATE if self.known else LEAST_DELAY)
+        """A silence that means little in one call, but an outage in several at once."""
+        least = LEAST_LATE if self.known else LEAST_DELAY if self.silences else FIRST_DELAY
+        return min(max(self._longest_of(0.9) * 1.5, least), self.overdue)
 
     @property
     def overdue(self) -> float:
         """A silence after which a call is hedged, unless the history is in doubt."""
-        return max(self.late, LEAST_DELAY if self.known else FIRST_DELAY)
+        margin = 1.25 + 15 / max(len(self.silences), ENOUGH)  # the fewer calls, the less they show of the tail
+        return max(self._longest_of(0.98) * margin, LEAST_DELAY if self.known else FIRST_DELAY)
 
     @property
     def in_doubt(self) -> bool:

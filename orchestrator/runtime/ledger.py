@@ -17,8 +17,8 @@ class Ledger(Protocol):
     def hurry(self) -> None:
         """A session has news that should not wait for the next round of reports."""
 
-    async def reread_histories(self, claim: Claim) -> None:
-        """Bring in what the job's other runs have learned since the claim."""
+    async def look_again(self, claim: Claim) -> bool:
+        """Bring in what the job's other runs have learned since the claim. Returns whether the backend is down."""
 
     async def permit_hedge(self, slow: str, spares: list[str]) -> str | None:
         """The backend on which a call to `slow` may be hedged now, if any."""

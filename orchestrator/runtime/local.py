@@ -36,8 +36,8 @@ class LocalRun(Driver):
     def hurry(self) -> None:
         pass
 
-    async def reread_histories(self, claim: Claim) -> None:
-        pass
+    async def look_again(self, claim: Claim) -> bool:
+        return False
 
     async def permit_hedge(self, slow: str, spares: list[str]) -> str:
         return spares[0]

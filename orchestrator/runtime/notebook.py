@@ -26,9 +26,9 @@ class Notebook:
     def late(self, backend: Backend, silence: float) -> None:
         self._note("late", backend, reason=Reason.ACTIVE_WORK_WITHOUT_PROGRESS, silence=silence)
 
-    def outrun(self, backend: Backend, silence: float) -> None:
-        """With the history in doubt, the call has been left to run for as long as it could be."""
-        told = pace.STALLED if self.pace_of(backend).in_doubt else pace.outrun(silence)
+    def outrun(self, backend: Backend, silence: float, *, tested: bool) -> None:
+        """A call that was `tested` has been left to run for as long as it could be."""
+        told = pace.STALLED if tested else pace.outrun(silence)
         self._note("stall", backend, pace=told, reason=Reason.ACTIVE_WORK_WITHOUT_PROGRESS, silence=silence)
 
     def failed(self, backend: Backend, failure: Failure, silence: float = 0.0) -> None:

@@ -13,6 +13,7 @@ ASK_AGAIN_AFTER = 4.0
 
 class Patience:
     def __init__(self, session: "Session") -> None:
+        self.tested = False  # whether the call has been left to run
         self._session = session
         self._told_late = False
 
@@ -30,10 +31,13 @@ class Patience:
                 session.notebook.late(session.backend, watch.silence)
                 session.ledger.hurry()
             await self._silent_for(pace.overdue)
-            await session.ledger.reread_histories(session.claim)
+            down = await session.ledger.look_again(session.claim)
             pace = session.notebook.pace_of(session.backend)
+            self.tested = pace.in_doubt and not (
+                down and pace.known
+            )  # a new job's own calls may only look like an outage
             # To settle a doubt, a call is left to run, but not for so long that `hard` leaves a fallback no time.
-            if pace.in_doubt and watch.silence < (watch.hard_at - watch.progress_at) / 2:
+            if self.tested and watch.silence < (watch.hard_at - watch.progress_at) / 2:
                 await asyncio.sleep(ASK_AGAIN_AFTER)
             elif watch.silence >= pace.overdue:
                 return None

@@ -37,6 +37,7 @@ class Race:
         self._first = self._leader = self._call(session.backend, session.watch)
         self._hedge: ModelCall | None = None
         self._unfinished: ModelCall | None = None  # the one of two that was closed, and will never report its usage
+        self._patience = Patience(session)
         self._racing = False
         self._place = len(session.hedges)  # of this call's record, if it gets one
 
@@ -83,9 +84,8 @@ class Race:
 
     async def _permitted_spare(self, spares: list[Backend]) -> Backend:
         session, names = self._session, [spare.name for spare in spares]
-        patience = Patience(session)
         while True:
-            await patience.run_out()
+            await self._patience.run_out()
             progress_at, usage = session.watch.progress_at, self._first.estimate()
             both = budget.priced(usage, session.backend.price) + budget.priced(usage, spares[0].price)
             affordable = session.meter.affords(both + both)  # or the hedge could cost the run its next call
@@ -130,7 +130,7 @@ class Race:
         if failure:
             session.notebook.failed(first.backend, failure, session.watch.silence)
         else:
-            session.notebook.outrun(first.backend, session.watch.silence)
+            session.notebook.outrun(first.backend, session.watch.silence, tested=self._patience.tested)
         self._leader, self._unfinished = hedge, None if failure else first
         self._decide("won", failure.reason if failure else None)
         session.move_to(hedge.backend, hedge.assembler.watch)

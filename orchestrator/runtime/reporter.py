@@ -55,8 +55,8 @@ class Reporter:
     async def run_child(self, parent: Session, job: Job, input: str) -> Run:
         return await ChildRun(self, parent, job, input).complete_for_parent()
 
-    async def reread_histories(self, claim: Claim) -> None:
-        await self.persist(partial(self.worker.reread_histories, claim))
+    async def look_again(self, claim: Claim) -> bool:
+        return await self.persist(partial(self.worker.look_again, claim))
 
     async def permit_hedge(self, slow: str, spares: list[str]) -> str | None:
         return await self.persist(partial(self.worker.permit_hedge, slow, spares))

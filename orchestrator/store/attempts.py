@@ -19,7 +19,6 @@ from orchestrator.core.reasons import NOT_THE_BACKEND
 from orchestrator.core.records import Attempt, CallNote, Pulse, Report, Run, Spend, new_id, session_id
 from orchestrator.store.client import Store, millis, pairs
 from orchestrator.store.counters import WAIT_BUCKETS, of_attempt
-from orchestrator.store.jobs import histories
 from orchestrator.store.runs import decode_entry, last_report, to_run
 
 
@@ -105,9 +104,12 @@ class Worker:
             "child", parent=parent.run.id, token=parent.token, id=run, spec=job.model_dump_json(), input=input
         )
 
-    def reread_histories(self, claim: Claim) -> None:
+    def look_again(self, claim: Claim) -> bool:
+        """Bring the claim's histories up to date. Returns whether its backend has since been found to be down."""
         stored = claim.notes_stored
-        claim.histories, claim.notes_in_histories = histories(self.store, claim.job.name), stored
+        histories, down = self.store.call("look", job=claim.job.name, run=claim.run.id, backend=claim.attempt.backend)
+        claim.histories, claim.notes_in_histories = pairs(histories), stored
+        return bool(down)
 
     def permit_hedge(self, slow: str, spares: Sequence[str]) -> str | None:
         """The first of these backends that is not cooling down, unless the fleet has hedged its share of calls."""

@@ -133,3 +133,9 @@ def test_a_poor_spare_costs_a_slow_run_nothing_but_time(play, keys, spare_keys, 
     slow = [50, *calls("none")[:-1], *says("")[-2:]]
     (found,) = play((0, (slow, takes(1))), b=spare)
     assert (found.run.state, found.requests["b"] > 0) == ("succeeded", True)
+
+
+def test_in_an_outage_no_call_that_is_under_way_is_left_to_run(play):
+    outcomes = play(*hourly(*[takes(1)] * 20), *[(10**6 + n / 3, KEEPS_ALIVE) for n in range(30)])[20:]
+    waited = [found for found in outcomes if found.requests["a"]]
+    assert delays(waited) == [8] * len(waited) > [8] * 5

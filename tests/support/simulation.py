@@ -42,7 +42,7 @@ class _VirtualStore(Store):
             assert REDIS_CLOCK in source
             return client.register_script(source.replace(REDIS_CLOCK, OUR_CLOCK))
 
-        patched = SimpleNamespace(register_script=register_script, hgetall=client.hgetall)
+        patched = SimpleNamespace(register_script=register_script)
         super().__init__(patched, lambda wakeups: None, "the simulation")
         self._real, self._clock = client, clock
 
@@ -80,8 +80,8 @@ class SimulatedRun(Driver):
     def _report(self):
         self._worker.report([(self.session.claim, self.session.report())])
 
-    async def reread_histories(self, claim):
-        self._worker.reread_histories(claim)
+    async def look_again(self, claim):
+        return self._worker.look_again(claim)
 
     async def permit_hedge(self, slow, spares):
         return self._worker.permit_hedge(slow, spares)
