@@ -14,6 +14,18 @@ tests:
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[30m])', eval_time: 30m, exp_samples: []}
 
+  - name: one backend stays down, and another comes back
+    interval: 1m
+    input_series:
+      - {series: 'headway_backend_cooling{backend="main"}', values: 1x20}
+      - {series: 'headway_backend_cooling{backend="spare"}', values: 1x10 0x10}
+    alert_rule_test:
+      - alertname: HeadwayBackendDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, backend: main}
+            exp_annotations: {summary: The backend main has been cooling down for 15 minutes.}
+
   - name: the metrics go
     interval: 1m
     input_series:

@@ -46,6 +46,13 @@ groups:
         annotations:
           summary: "{{ $labels.job_name }} has failed {{ $value }} times in a row."
 
+      - alert: HeadwayBackendDown
+        expr: max by (backend) (headway_backend_cooling) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The backend {{ $labels.backend }} has been cooling down for 15 minutes.
+
       - alert: HeadwayLaneBacklog
         expr: max by (lane) (headway_lane_waiting) > 0
         for: 15m

@@ -24,18 +24,17 @@ class Patience:
             return await self._silent_for(session.job.hedge)
         await self._silent_for(LEAST_LATE)  # most calls end without their history being read
         pace = session.notebook.pace_of(session.backend)
+        if not self._told_late:  # in an outage, each second until the fleet knows costs more runs
+            await self._silent_for(pace.late)
+            self._told_late = True
+            session.notebook.late(session.backend, watch.silence)
+            session.ledger.hurry()
         while True:
-            if not self._told_late:  # in an outage, each second until the fleet knows costs more runs
-                await self._silent_for(pace.late)
-                self._told_late = True
-                session.notebook.late(session.backend, watch.silence)
-                session.ledger.hurry()
             await self._silent_for(pace.overdue)
             down = await session.ledger.look_again(session.claim)
             pace = session.notebook.pace_of(session.backend)
-            self.tested = pace.in_doubt and not (
-                down and pace.known
-            )  # a new job's own calls may only look like an outage
+            outage = down and pace.known  # a new job's slow calls may only look like one
+            self.tested = pace.in_doubt and not outage
             # To settle a doubt, a call is left to run, but not for so long that `hard` leaves a fallback no time.
             if self.tested and watch.silence < (watch.hard_at - watch.progress_at) / 2:
                 await asyncio.sleep(ASK_AGAIN_AFTER)
