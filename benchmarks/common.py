@@ -49,6 +49,10 @@ def total(processes, measure):
     return found
 
 
+def cpu_seconds(process):
+    """In user and system mode, with those of the children that it has reaped, such as guards."""
+    return sum(process.cpu_times()[:4])
+
+
 def cpu(*processes):
-    """Seconds in user and system mode, with those of children that have ended."""
-    return total(processes, lambda member: sum(member.cpu_times()[:4]))
+    return total(processes, cpu_seconds)

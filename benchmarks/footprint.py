@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.common import report
+from benchmarks.common import cpu_seconds, report
 from tests.support.deployment import Deployment
 
 STARTS = 5
@@ -35,11 +35,6 @@ def started(*options):
         finally:
             up.terminate()
             up.wait()
-
-
-def cpu_seconds(process):
-    """With that of the children which it has reaped, such as guards."""
-    return sum(process.cpu_times()[:4])
 
 
 def idle(site, up):

@@ -55,6 +55,10 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> list[Line]
     return [Line(row, True) for row in zip(*map(_padded, columns), line(*last).parts, strict=True)]
 
 
+def width_of(text: str) -> int:
+    return len(text) if text.isascii() else cell_len(text)
+
+
 def _styled(cells: Iterable[Cell]) -> list[Styled]:
     return [(cell, "") if isinstance(cell, str) else cell for cell in cells]
 
@@ -63,7 +67,7 @@ def _padded(column: Sequence[Cell]) -> list[Styled]:
     """Most cells repeat, so each is measured once."""
     distinct = list(set(column))
     safe = line(*distinct).parts
-    widths = [len(text) if text.isascii() else cell_len(text) for text, _ in safe]
+    widths = [width_of(text) for text, _ in safe]
     room = max(widths) + 2
     padded = {
         cell: (text + " " * (room - width), style)

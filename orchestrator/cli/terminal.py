@@ -9,7 +9,7 @@ from rich.live import Live
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from orchestrator.cli.render import Line, Styled, line
+from orchestrator.cli.render import Line, Styled, line, width_of
 
 
 def width() -> int:
@@ -56,7 +56,7 @@ def _segments(lines: Iterable[Line], width: int) -> Segments:
 
 def _cut(whole: Line, width: int) -> Sequence[Styled]:
     plain = whole.plain
-    if (len(plain) if plain.isascii() else cell_len(plain)) <= width:
+    if width_of(plain) <= width:
         return whole.parts
     overlong = cell_len(plain.rstrip()) > width  # padding goes without a mark
     parts: list[Styled] = []

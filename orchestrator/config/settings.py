@@ -20,6 +20,7 @@ from orchestrator.errors import BadInput, HeadwayError
 
 ENV_FILE = Path(".env")
 ENCODING = "utf-8-sig"
+COOL_DOWN = 60.0
 LONGEST_SOCKET_PATH = 100  # the kernel takes 107 bytes on Linux and 103 on macOS
 
 Port = Annotated[int, Field(ge=1, le=65535)]
@@ -42,7 +43,7 @@ class Settings(BaseSettings):
     lease: Annotated[Duration, Field(ge=0.5)] = 10.0
     monitor_interval: Annotated[Duration, Field(ge=0.05)] = 1.0
     shutdown_grace: DurationOrZero = 20.0
-    cool_down: Duration = 60.0
+    cool_down: Duration = COOL_DOWN
     keep_runs: Annotated[int, Field(ge=1)] = 1000
     keep_for: Duration = 30 * 86400.0
     metrics_port: Port | None = None

@@ -9,7 +9,6 @@ from orchestrator.core import budget
 from orchestrator.core.budget import Allowance, Today, Usage
 from orchestrator.core.reasons import Failure, Reason
 from orchestrator.core.records import Spend
-from orchestrator.core.watchdog import Watchdog
 from orchestrator.store.attempts import Claim
 
 _NOTHING = Spend()
@@ -18,11 +17,11 @@ _NOTHING = Spend()
 class Meter:
     """A child's meter reports to its parent's, and is held to its parent's budgets too."""
 
-    def __init__(self, claim: Claim, watch: Watchdog, parent: "Meter | None") -> None:
+    def __init__(self, claim: Claim, most_turns: int, parent: "Meter | None") -> None:
         self.turns = 0
         self.own = self.children = _NOTHING
         self._claim = claim
-        self._watch = watch
+        self._most_turns = most_turns
         self._by_backend: dict[str, Spend] = {}
         self._parent = parent
         self._earlier_turns = sum(attempt.pulse.turns for attempt in claim.run.attempts)
@@ -71,9 +70,8 @@ class Meter:
                 raise Failure(Reason.BUDGET, str(allowance))
             if self._unreported_usage:
                 raise Failure(Reason.BUDGET, f"{allowance.name} cannot be kept, as the backend reports no usage")
-        most = self._watch.limits.turns
-        if (left := most - self._earlier_turns - self.turns) <= 0:
-            raise Failure(Reason.TURN_LIMIT, f"the run made its {most} model calls")
+        if (left := self._most_turns - self._earlier_turns - self.turns) <= 0:
+            raise Failure(Reason.TURN_LIMIT, f"the run made its {self._most_turns} model calls")
         return left
 
     def cost_left(self) -> float | None:

@@ -35,8 +35,9 @@ class Notebook:
         """A call that ends in a long silence was a stall, whatever ended it."""
         if backend.kind == COMMAND or isinstance(failure, NotAsked):
             return
-        reason, overdue = failure.reason, silence >= self.pace_of(backend).overdue
-        if reason in MODEL_STALLS or (overdue and reason in (*BACKEND_ERRORS, Reason.HARD_DEADLINE)):
+        reason = failure.reason
+        may_end_a_stall = reason in BACKEND_ERRORS or reason is Reason.HARD_DEADLINE
+        if reason in MODEL_STALLS or (may_end_a_stall and silence >= self.pace_of(backend).overdue):
             self._note("stall", backend, pace=pace.STALLED, reason=reason, silence=silence)
         elif reason in BACKEND_ERRORS:
             self._note("error", backend, reason=reason, retry_after=failure.retry_after)

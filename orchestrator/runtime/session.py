@@ -65,7 +65,7 @@ class Session:
         )
         self.processes = Processes(services.guards, self.watch, self._allowance, self._leave_to_start)
         self.timer = Timer(self.watch, min(services.lease / 4, 60))
-        self.meter: Meter = Meter(claim, self.watch, parent.meter if parent else None)
+        self.meter: Meter = Meter(claim, self.watch.limits.turns, parent.meter if parent else None)
         self._calls = Calls(self)
 
     def limits_on(self, backend: Backend) -> Limits:
@@ -95,8 +95,12 @@ class Session:
         self.meter.close()
         pulse = self.pulse()
         if self._stopped:  # as it stood then, but with what was counted while the backend wound down
-            counted = "spend", "children_spend", "spend_elsewhere"
-            pulse = replace(self._stopped[1], **{name: getattr(pulse, name) for name in counted})
+            pulse = replace(
+                self._stopped[1],
+                spend=pulse.spend,
+                children_spend=pulse.children_spend,
+                spend_elsewhere=pulse.spend_elsewhere,
+            )
         lasted = self._loop.time() - self.watch.started
         return Outcome(failure, output, pulse, lasted, lasted)
 

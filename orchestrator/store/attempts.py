@@ -11,6 +11,7 @@ import msgspec
 from orchestrator.config.backend import COMMAND
 from orchestrator.config.job import Job
 from orchestrator.config.queues import DEFAULT_QUEUE
+from orchestrator.config.settings import COOL_DOWN
 from orchestrator.core.budget import Today
 from orchestrator.core.failover import Decision
 from orchestrator.core.journal import AnyEntry
@@ -63,7 +64,9 @@ class Overdue:
 class Worker:
     """One worker process's dealings with the store."""
 
-    def __init__(self, store: Store, node: str, lease: float, concurrency: int = 1, cool_down: float = 60.0) -> None:
+    def __init__(
+        self, store: Store, node: str, lease: float, concurrency: int = 1, cool_down: float = COOL_DOWN
+    ) -> None:
         self.store = store
         self.name = f"{node}#{new_id()[:6]}"  # a restarted worker must not inherit its predecessor's lease
         self.lease = lease

@@ -13,7 +13,7 @@ from orchestrator.core.records import new_id
 from orchestrator.runtime.driver import Driver
 from orchestrator.runtime.outcome import conclude
 from orchestrator.runtime.services import open_services
-from orchestrator.store import runs
+from orchestrator.store import runs, slots
 from orchestrator.store.attempts import Worker
 from orchestrator.store.client import Store
 from tests.support.provider import Status
@@ -42,8 +42,7 @@ class _VirtualStore(Store):
             assert REDIS_CLOCK in source
             return client.register_script(source.replace(REDIS_CLOCK, OUR_CLOCK))
 
-        patched = SimpleNamespace(register_script=register_script)
-        super().__init__(patched, lambda wakeups: None, "the simulation")
+        super().__init__(SimpleNamespace(register_script=register_script), "the simulation")
         self._real, self._clock = client, clock
 
     def call(self, script, /, **arguments):
@@ -69,7 +68,7 @@ class SimulatedRun(Driver):
 
     async def _wait(self, seconds):
         await asyncio.sleep(seconds + 0.002)
-        self._worker.store.call("tick", monitor_interval=1000, broker_prefix="", monitor_queue="")
+        slots.tick(self._worker.store, monitor_interval=1)
 
     async def result(self):
         return runs.get(self._worker.store, self._id)

@@ -29,7 +29,7 @@ LOST_NOW_AND_THEN = ">8.5 0.5 0.5 "
     ],
 )
 def test_the_delay_is_well_beyond_what_is_usual(notes, least, most):
-    assert least <= pace(notes).overdue <= most
+    assert least <= delay(pace(notes)) <= most
 
 
 def test_a_new_jobs_call_that_was_outrun_is_left_to_run_the_next_time():
