@@ -30,7 +30,7 @@ _SWITCHES = {
 async def run(context: Context) -> str:
     reader = ClaudeReader(context)
     bound = str(round(context.watch.limits.tool_bound(SHELL) * 1000))
-    async with tool_server.serve(context, reader.calling) as server:
+    async with tool_server.serve(context, tool_server.Hooks(reader.calling)) as server:
         env = _SWITCHES | {"BASH_DEFAULT_TIMEOUT_MS": bound, "BASH_MAX_TIMEOUT_MS": bound}
         env |= cli.environment(context, server, _OWN_VARIABLES, "ANTHROPIC_API_KEY")
         return await cli.attend(context, reader, _arguments(context, server), env)

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import tomlkit
 
-from orchestrator.backends import cli, tool_server
+from orchestrator.backends import cli, codex_hooks, tool_server
 from orchestrator.backends.codex_config import Config, Table
 from orchestrator.backends.codex_lines import CodexReader
 from orchestrator.backends.context import Context
@@ -47,7 +47,7 @@ async def run(context: Context) -> str:
     context.meter.turns_left()
     context.watch.expects_silence = True  # it prints nothing while the model streams
     own, reader = cli.own_arguments(context), CodexReader(context)
-    async with tool_server.serve(context) as server:
+    async with tool_server.serve(context, tool_server.Hooks(reader.calling, reader.returned)) as server:
         env = cli.environment(context, server, _OWN_VARIABLES, _KEY)
         config = await asyncio.to_thread(Config, context.job.workdir, env, own)
         # Only its files say which variables the provider needs.
@@ -75,7 +75,7 @@ def _defaults(context: Context, config: Config, server: tool_server.Address, hid
         name: {"enabled": False} | ({"url": server.url} if "url" in its else {"command": "false"})
         for name, its in config.servers.items()
     }
-    if job.has_served_tools:
+    if job.has_served_tools or job.shell:
         servers[tool_server.SERVER_NAME] = {
             "url": f"{server.url}/mcp",
             "bearer_token_env_var": cli.TOKEN,
@@ -90,6 +90,7 @@ def _defaults(context: Context, config: Config, server: tool_server.Address, hid
         "shell_environment_policy.set": dict.fromkeys(hidden, ""),
         "mcp_servers": servers,
     }
+    settings |= codex_hooks.settings() if job.shell else {}
     return settings | ({"model": context.environment.expand(model)} if model else {})
 
 
@@ -120,8 +121,7 @@ def _options(settings: Table) -> list[str]:
 
 
 def _inline(value: object) -> str:
-    if not isinstance(value, dict):
-        return tomlkit.item(value).as_string()
-    table = tomlkit.inline_table()
-    table.update(value)
-    return table.as_string()
+    """Within an array, tables and arrays of tables are written on one line."""
+    array = tomlkit.array()
+    array.append(value)
+    return array.as_string()[1:-1]

@@ -1,6 +1,10 @@
-"""What the output of `codex exec --json` says about progress, tools and the result."""
+"""What the output of `codex exec --json` and its hooks say about progress, tools and the result."""
 
+import asyncio
 import re
+import shlex
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -17,6 +21,7 @@ from orchestrator.core.reasons import Failure, Reason
 from orchestrator.core.watchdog import Event
 
 _SUB_AGENT = "collab_tool_call"
+_OUTPUT_LAG = 1.0  # seconds; a call that Codex has not shown this long after its end is one that it never shows
 _CALLS = ("command_execution", "mcp_tool_call", "file_change", "web_search", _SUB_AGENT)
 _STATUS = re.compile(r"(?:unexpected status|last status:) (\d{3})\b")
 # For these, Codex puts its own words in place of the provider's status and code.
@@ -59,12 +64,25 @@ class _Line(Struct):
 _LINE = msgspec.json.Decoder(_Line)
 
 
+@dataclass
+class _Call:
+    recorded: ToolCall
+    command: str = ""  # as a hook told it
+    shown: bool = False
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
+
+
 class CodexReader(Reader[_Line]):
-    """Only items are progress. `error` lines and items are prose, and the turn may go on after them."""
+    """Only items and hooks are progress. `error` lines and items are prose, and the turn may go on after them.
+
+    A hook tells of a command before it starts, and the output shows it afterwards under another id. Only the output
+    has the exit status, and the end of a command that was left running, so only a call that it shows is timed.
+    """
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, _LINE)
-        self._open: dict[str, ToolCall] = {}
+        self._hooked: dict[str, _Call] = {}  # by the hook's id
+        self._open: dict[str, _Call] = {}  # by the item's id
         self._answer = ""  # its last message, unless a call has followed
         self._model_is_next = True
         self._began = self._worked = False
@@ -77,7 +95,7 @@ class CodexReader(Reader[_Line]):
             self._watch.saw(Event.FINISH)
             self.settled(True)
             for call in self._open.values():  # Codex ends these as it exits, and their outcome stays unknown
-                self._watch.tool_ended(call.id)
+                self._watch.tool_ended(call.recorded.id)
         elif (item := line.item) and line.type in ("item.started", "item.completed"):
             if item.type in _CALLS:
                 self._called(item, ended=line.type == "item.completed")
@@ -103,13 +121,37 @@ class CodexReader(Reader[_Line]):
             self._answer = ""
             self._watch.saw(Event.TOOL_FRAGMENT)
             if not (served or under_way):
-                call = self._open[item.id] = self._record_start(item.id, *_asked(item))
+                call = self._open[item.id] = self._foretold(item) or _Call(self._record_start(item.id, *_asked(item)))
+                call.shown = True
                 if item.type != _SUB_AGENT:  # a container, not a tool
-                    self._watch.tool_started(call.id, call.name)
+                    self._watch.tool_started(call.recorded.id, call.recorded.name)
         if ended:
             self._model_is_next = True
             if not served:
-                self._record_end(self._open.pop(item.id), _output(item), item.status in ("failed", "declined"))
+                call = self._open.pop(item.id)
+                self._record_end(call.recorded, _output(item), item.status in ("failed", "declined"))
+                call.ended.set()
+
+    def _foretold(self, item: _Item) -> _Call | None:
+        """The latest that fits, since an earlier one may have been refused."""
+        name, _ = _asked(item)
+        for call in reversed(self._hooked.values()):
+            if not call.shown and call.recorded.name == name and (name != SHELL or _shows(item.command, call.command)):
+                return call
+        return None
+
+    def calling(self, its_id: str, its_name: str, arguments: dict[str, Any]) -> None:
+        self._watch.saw(Event.TOOL_FRAGMENT)
+        recorded = self._record_start(its_id, SHELL if its_name == "Bash" else its_name, arguments)
+        self._hooked[its_id] = _Call(recorded, str(arguments.get("command")))
+
+    async def returned(self, its_id: str, result: object) -> None:
+        """Codex shows neither a sub-agent's calls nor a command that its sandbox stops at once."""
+        if call := self._hooked.get(its_id):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(call.ended.wait(), _OUTPUT_LAG)
+            if self._hooked.pop(its_id, None) and not call.shown:
+                self._record_end(call.recorded, f"{text_of(result).rstrip()}\n(exit status unknown)".lstrip(), False)
 
     def usage(self) -> Usage | None:
         """Codex tells it only when a turn has completed. None if it did not start, or was refused at once."""
@@ -117,7 +159,7 @@ class CodexReader(Reader[_Line]):
             return None
         fields = "input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens"
         told = self._end.usage if self._end else None
-        read, written, cache_read, cache_write = (tokens(told, field) for field in fields)
+        read, written, cache_read, cache_write = (tokens(told, name) for name in fields)
         return Usage(read, written, cache_read, cache_write)
 
     def answer(self) -> str | None:
@@ -141,6 +183,15 @@ def _asked(item: _Item) -> tuple[str, object]:
         case "web_search":
             return item.type, {"query": item.query}
     return item.tool, {"prompt": item.prompt}
+
+
+def _shows(shown: str, command: str) -> bool:
+    """Codex shows a command as `bash -lc '…'`, with what looks like a secret blanked."""
+    try:
+        pieces = shlex.split(shown)[-1].split("[REDACTED_SECRET]")
+    except (ValueError, IndexError):
+        return False
+    return pieces == [command] if len(pieces) == 1 else all(piece in command for piece in pieces)
 
 
 def _output(item: _Item) -> str:

@@ -8,6 +8,8 @@ import psutil
 import pytest
 
 from orchestrator.core.journal import ToolEnd, exchanges
+from orchestrator.core.reasons import Failure, Reason
+from orchestrator.runtime.session import Session
 from tests.real_clis.mock import KEY, READ, WRITTEN, Pings, Refuses, Says
 
 
@@ -34,6 +36,19 @@ def test_the_shell_a_fixed_tool_and_a_child_job_work_without_the_key(cli, mock):
     assert not mock.requests[-1].mentions(KEY)
     assert (trial.run.spend.input_tokens, trial.run.spend.output_tokens) == (4 * READ, 4 * WRITTEN)
     assert trial.run.attempts[0].pulse.turns == 4
+
+
+def test_a_command_that_cannot_be_put_on_record_is_not_run(cli, mock, tmp_path, monkeypatch):
+    async def confirm(session):
+        if session.journal:
+            raise Failure(Reason.INTERNAL_ERROR, "the store says no")
+
+    monkeypatch.setattr(Session, "confirm", confirm)
+
+    cli.play(cli.shell("touch ran"), Says("done"), job='tools = ["shell"]')
+
+    assert mock.requests[-1].mentions("the store says no")
+    assert not (tmp_path / "ran").exists()
 
 
 def test_a_hung_shell_command_is_ended_at_its_bound(cli, tmp_path):

@@ -47,10 +47,35 @@ def test_its_default_model_reaches_the_job_s_tools_from_a_script(codex, mock):
     assert mock.requests[-1].mentions("40002")
 
 
-def test_the_wait_for_a_sub_agent_is_not_bounded_as_a_tool(codex):
+def test_each_command_and_patch_is_recorded_once_as_the_model_wrote_it(codex, tmp_path):
+    codex.model = ""
+    (tmp_path / "work").mkdir()
+    commands = 'echo "it\'s \\$1"; exit 3', "touch ../outside", ": password=hunter2hunter2; echo blanked"
+    patch = "*** Begin Patch\n*** Add File: new\n+text\n*** End Patch"
+    script = "".join(f"await tools.exec_command({json.dumps({'cmd': command})});" for command in commands)
+    script += f"await tools.apply_patch({json.dumps(patch)})"
+
+    trial = codex.play(Script(script), Says("done"), job='tools = ["shell"]\nworkdir = "work"', args=NO_TMP)
+
+    asked = [(json.loads(reply.calls[0].arguments)["command"], result) for reply, (result,) in exchanges(trial.journal)]
+    assert [command for command, _ in asked] == [*commands, patch]
+    failed, refused, blanked, patched = (result for _, result in asked)
+    assert (failed, blanked, patched) == ("Error: exit status 3\nit's $1", "blanked\n", "(completed, no output)")
+    assert "cannot touch" in refused
+
+
+def test_a_hook_that_the_user_has_not_trusted_stays_off(codex, tmp_path):
+    hook = {"type": "command", "command": f"touch {tmp_path}/hook-ran"}
+    codex.store(".codex/hooks.json", json.dumps({"hooks": {"PreToolUse": [{"hooks": [hook]}]}}))
+
+    assert codex.play(codex.shell("true"), Says("done"), job='tools = ["shell"]').run.output == "done"
+    assert not (tmp_path / "hook-ran").exists()
+
+
+def test_a_sub_agent_s_command_is_recorded_and_the_wait_for_it_is_not_bounded_as_a_tool(codex):
     def model(request):
         if not request.mentions('"call_1"'):  # the sub-agent
-            return Says("Looked.") if request.mentions("function_call_output") else codex.shell("sleep 1")
+            return Says("Looked.") if request.mentions("function_call_output") else codex.shell("sleep 1; echo inner")
         if request.mentions("Looked."):
             return Says("done")
         spawned = next(item["output"] for item in request.body["input"] if "output" in item)
@@ -61,4 +86,6 @@ def test_the_wait_for_a_sub_agent_is_not_bounded_as_a_tool(codex):
     trial = codex.play(spawn, model, job='tools = ["shell"]\nlimits.tool = 0.3', args=["-c", "agents.enabled=true"])
 
     assert trial.run.output == "done"
-    assert [reply.calls[0].name for reply, _ in exchanges(trial.journal)] == ["spawn_agent", "wait"]
+    results = {reply.calls[0].name: result for reply, (result,) in exchanges(trial.journal)}
+    assert results.keys() == {"spawn_agent", "wait", "shell"}
+    assert results["shell"] == "inner\n(exit status unknown)"
