@@ -105,5 +105,8 @@ def _run(role: Role) -> NoReturn:
     if not sys.flags.safe_path:
         del sys.path[0]  # as -P does
     sys.argv[1:] = role.argv[len(TASKS_COMMAND) :]
-    runpy.run_module(TASKS_COMMAND[-1], run_name="__main__", alter_sys=True)
+    try:
+        runpy.run_module(TASKS_COMMAND[-1], run_name="__main__", alter_sys=True)
+    finally:
+        sys.argv[:] = role.argv[1:]  # after a SIGHUP, Celery starts Python anew with these as it exits
     sys.exit()

@@ -69,6 +69,10 @@ def test_forked_roles_have_their_own_names_hold_nothing_of_ups_and_end_when_it_i
         assert os.getsid(process.pid) == process.pid
         assert any(file.path.endswith("up.lock") for file in process.open_files()) == (name == "redis")
     assert started["beat"].create_time() <= started["redis"].create_time(), "it was forked before anything else"
+    until(lambda: len(re.findall(r" ready .*node=", up.log)) == 2, "the worker and the monitor")
+    started["worker"].send_signal(signal.SIGHUP)
+    until(lambda: len(re.findall(r" ready .*node=", up.log)) == 3, "the worker to restart itself")
+    assert "exited" not in up.log
     up.crash()
     until(lambda: not any(alive(process.pid) for process in started.values()), "the children to end")
 
