@@ -1,16 +1,14 @@
 """Posting to a model server and reading the answer as it comes."""
 
 import asyncio
-import ipaddress
 import ssl
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import lru_cache
 from os.path import expanduser
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import aiohttp
 import msgspec
@@ -19,6 +17,7 @@ from orchestrator.backends.context import Context
 from orchestrator.backends.faults import classify
 from orchestrator.config.backend import Backend, map_texts
 from orchestrator.config.watch import stamp
+from orchestrator.core.addresses import proxy_for, with_scheme
 from orchestrator.core.reasons import Failure, Reason
 from orchestrator.core.text import one_line
 
@@ -41,29 +40,6 @@ def new_client() -> aiohttp.ClientSession:
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_TIMEOUT),
         cookie_jar=aiohttp.DummyCookieJar(),
     )
-
-
-def is_local(url: str) -> bool:
-    host = (urlsplit(url).hostname or "").rstrip(".")
-    try:
-        return ipaddress.ip_address(host).is_private
-    except ValueError:
-        return host == "localhost" or host.endswith((".local", ".localhost"))
-
-
-def proxy_for(url: str, variables: Mapping[str, str]) -> str | None:
-    """By the usual variables. A local endpoint is always reached directly."""
-    parts = urlsplit(url)
-    proxy, exempt = (
-        variables.get(name) or variables.get(name.upper(), "") for name in (f"{parts.scheme}_proxy", "no_proxy")
-    )
-    if not proxy or is_local(url) or proxy_bypass_environment(parts.netloc.rpartition("@")[2], {"no": exempt}):
-        return None
-    return _with_scheme(proxy)
-
-
-def _with_scheme(proxy: str) -> str:
-    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def endpoint(base_url: str, path: str) -> str:
@@ -131,7 +107,7 @@ def _proxy(context: Context, backend: Backend, url: str) -> str | None:
         proxy = proxy_for(url, context.environment.variables)
     else:
         address = context.environment.expand(written or "").strip()
-        proxy = _with_scheme(address) if address else None
+        proxy = with_scheme(address) if address else None
     if proxy and urlsplit(proxy).scheme not in ("http", "https"):
         raise aiohttp.NonHttpUrlClientError
     return proxy

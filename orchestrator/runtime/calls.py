@@ -8,7 +8,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.backends.context import TOOL_OUTPUT
-from orchestrator.backends.http import proxy_for
 from orchestrator.config.durations import show_duration
 from orchestrator.config.job import Job
 from orchestrator.config.schema import SHELL
@@ -53,7 +52,7 @@ class Calls:
             # The SDK is slow to import, and most jobs do not need it. The monitor honours only an excuse that ends.
             with session.watch.excused(_IMPORTING), session.watch.paused():
                 mcp = await asyncio.wrap_future(_IMPORTER.submit(import_module, "orchestrator.tools.mcp"))
-            self._servers = mcp.Servers(self._job, session.environment, session.processes, proxy_for)
+            self._servers = mcp.Servers(self._job, session.environment, session.processes)
         assert self._servers is not None
         try:
             async with session.timer.bounded(f"connect {server}", server, "end the attempt"):

@@ -3,6 +3,8 @@
 import logging
 import urllib.request
 
+from orchestrator.config.settings import worker_environment
+from orchestrator.core.addresses import proxy_for
 from orchestrator.runtime import health, log
 from orchestrator.runtime.broker import Broker
 from orchestrator.store import pings
@@ -19,8 +21,14 @@ def ping_if_due(broker: Broker) -> None:
         log.event("deadman_withheld", logging.WARNING, detail="; ".join(broken))
         return
     try:
-        urllib.request.urlopen(settings.deadman_url.get_secret_value(), timeout=TIMEOUT).close()
+        _request(settings.deadman_url.get_secret_value())
     except Exception as error:
         # The URL is a credential, and some errors repeat it.
         cause = getattr(error, "code", None) or getattr(error, "reason", None) or type(error).__name__
         log.event("deadman_failed", logging.WARNING, detail=cause)
+
+
+def _request(url: str) -> None:
+    proxy = proxy_for(url, worker_environment())
+    route = urllib.request.ProxyHandler({"http": proxy, "https": proxy} if proxy else {})
+    urllib.request.build_opener(route).open(url, timeout=TIMEOUT).close()

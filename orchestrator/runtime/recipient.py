@@ -10,10 +10,11 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from orchestrator.backends.faults import retry_after
-from orchestrator.backends.http import new_client, proxy_for
+from orchestrator.backends.http import new_client
 from orchestrator.config.limits import resolve
 from orchestrator.config.results import NotifyTable
 from orchestrator.config.schedule import from_millis
+from orchestrator.core.addresses import proxy_for
 from orchestrator.core.notices import WEBHOOK_FIELDS, Notice
 from orchestrator.core.printed import Printed
 from orchestrator.core.reasons import Failure, Reason

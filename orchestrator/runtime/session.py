@@ -10,9 +10,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from orchestrator import backends
-from orchestrator.backends.http import is_local
 from orchestrator.config.backend import COMMAND, HTTP_KINDS, Backend
 from orchestrator.config.limits import Limits, resolve
+from orchestrator.core.addresses import is_local
 from orchestrator.core.journal import AnyEntry, ToolCall, ToolEnd, ToolStart
 from orchestrator.core.reasons import Failure, Reason
 from orchestrator.core.records import Hedge, Pulse, Report

@@ -1,7 +1,7 @@
 """A job's MCP servers, for the length of one attempt. Importing this is slow: do it off the event loop."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TypeVar
 
@@ -9,6 +9,7 @@ from mcp import Client
 
 from orchestrator.config.job import Job
 from orchestrator.config.limits import Limits
+from orchestrator.core.addresses import proxy_for
 from orchestrator.core.reasons import Failure, Reason
 from orchestrator.tools import mcp_tools
 from orchestrator.tools.environment import Environment, locate
@@ -22,17 +23,15 @@ from orchestrator.tools.toolbox import Description
 _ATTEMPT_OVER = "was ended with the attempt"
 
 T = TypeVar("T")
-ProxyRule = Callable[[str, Mapping[str, str]], str | None]
 
 
 class Servers:
     CLOSING = 2 * FAREWELL + STOPPING  # the longest that `close` takes
 
-    def __init__(self, job: Job, environment: Environment, processes: Processes, proxy_for: ProxyRule) -> None:
+    def __init__(self, job: Job, environment: Environment, processes: Processes) -> None:
         self._job = job
         self._environment = environment
         self._processes = processes
-        self._proxy_for = proxy_for
         self._connections: dict[str, Connection] = {}
         self._tools: dict[str, tuple[str, str]] = {}  # by the name that the model calls: the server, and its own name
         # Older programs hang or crash when asked for their protocol versions, so they are asked only at need.
@@ -128,7 +127,7 @@ class Servers:
                 return Stdio(program, self._processes, redact)
             url = environment.expand(table.url or "").strip()
             headers = {name: environment.expand(value) for name, value in table.headers.items()}
-            return Http(url, headers, self._proxy_for(url, environment.variables), environment.variables, redact)
+            return Http(url, headers, proxy_for(url, environment.variables), environment.variables, redact)
         except Failure as failure:
             raise Failure(failure.reason, f"cannot be used: {failure.detail}") from None
         except ValueError:

@@ -66,6 +66,16 @@ def test_health_names_each_broken_part_and_dead_man_pings_cease(deploy, watcher)
     site.cli("health", "--live", "worker")
 
 
+def test_the_dead_man_ping_takes_the_proxy_named_in_the_env_file(deploy, watcher):
+    url = f"http://127.1:{watcher.server_port}/secret"  # loopback, in a spelling that does not pass for local
+    site = deploy(HEADWAY_DEADMAN_URL=url, HEADWAY_DEADMAN_INTERVAL="1s")
+    site.env = {name: value for name, value in site.env.items() if not name.lower().endswith("_proxy")}
+    (site.folder / ".env").write_text(f"http_proxy=127.0.0.1:{watcher.server_port}")
+    site.apply('jobs.j.command = "true"')
+    site.start_all("worker", "monitor", "beat")
+    assert until(lambda: watcher.pings)[0] == url, "only a proxy is asked for a whole URL"
+
+
 def test_doctor_looks_at_the_worker_s_environment_not_the_shell_s(site, monkeypatch):
     monkeypatch.setitem(site.env, "SHELL_ONLY_KEY", "set here, but not for the worker")
     backend = 'kind = "claude-cli"\nexecutable = "sh"\napi_key_env = '

@@ -13,9 +13,10 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from orchestrator.backends.http import endpoint, proxy_for
+from orchestrator.backends.http import endpoint
 from orchestrator.config.job import Job
 from orchestrator.config.loader import load_fleet
+from orchestrator.core.addresses import proxy_for
 from orchestrator.errors import BadInput
 from tests.support.kinds import HTTP_KINDS, OpenAI, try_job
 from tests.support.provider import Status
@@ -158,7 +159,7 @@ def test_https_is_tunnelled_and_the_proxy_s_login_goes_no_further(secure, proxy,
 
 
 def test_the_usual_variables_choose_a_proxy_unless_the_backend_says_false(kind, proxy, tmp_path, monkeypatch):
-    monkeypatch.setattr("orchestrator.backends.http.is_local", lambda url: False)
+    monkeypatch.setattr("orchestrator.core.addresses.is_local", lambda url: False)
     monkeypatch.setenv("http_proxy", f"http://me:{PASSWORD}@{proxy.address}")
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from orchestrator.backends.anthropic_events import EventAssembler
 from orchestrator.backends.faults import classify
 from orchestrator.backends.framing import ServerSentEvents
-from orchestrator.backends.http import is_local
 from orchestrator.backends.openai_chunks import ChunkAssembler
 from orchestrator.config.limits import resolve
+from orchestrator.core.addresses import is_local
 from orchestrator.core.budget import Usage
 from orchestrator.core.reasons import Failure
 from orchestrator.core.text import Clip, printable
