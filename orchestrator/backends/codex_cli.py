@@ -32,6 +32,7 @@ _FEATURES_OFF = (
     "sleep_tool",
     "tool_suggest",
     "unbounded_connection_retries",
+    "unified_exec_tty",  # what the model types into a terminal passes no hook
     "view_image",
 )
 _SWITCHES = {

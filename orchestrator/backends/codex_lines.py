@@ -2,25 +2,24 @@
 
 import asyncio
 import re
-import shlex
 from contextlib import suppress
-from dataclasses import dataclass, field
+from hashlib import sha256
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from orchestrator.backends.cli_lines import Reader, text_of, tokens
+from orchestrator.backends.codex_calls import Call, Foretold
 from orchestrator.backends.context import Context
 from orchestrator.backends.faults import classify, reason_in_words
 from orchestrator.backends.tool_server import SERVER_NAME
 from orchestrator.config.schema import SHELL
 from orchestrator.core.budget import Usage
-from orchestrator.core.journal import ToolCall
 from orchestrator.core.reasons import Failure, Reason
 from orchestrator.core.watchdog import Event
 
-_SUB_AGENT = "collab_tool_call"
+_SUB_AGENT, _PATCH = "collab_tool_call", "apply_patch"
 _OUTPUT_LAG = 1.0  # seconds; a call that Codex has not shown this long after its end is one that it never shows
 _CALLS = ("command_execution", "mcp_tool_call", "file_change", "web_search", _SUB_AGENT)
 _STATUS = re.compile(r"(?:unexpected status|last status:) (\d{3})\b")
@@ -64,25 +63,16 @@ class _Line(Struct):
 _LINE = msgspec.json.Decoder(_Line)
 
 
-@dataclass
-class _Call:
-    recorded: ToolCall
-    command: str = ""  # as a hook told it
-    shown: bool = False
-    ended: asyncio.Event = field(default_factory=asyncio.Event)
-
-
 class CodexReader(Reader[_Line]):
-    """Only items and hooks are progress. `error` lines and items are prose, and the turn may go on after them.
+    """Items and the ends of calls are progress. `error` lines and items are prose, and the turn may go on after them.
 
-    A hook tells of a command before it starts, and the output shows it afterwards under another id. Only the output
-    has the exit status, and the end of a command that was left running, so only a call that it shows is timed.
+    Only the output tells when a command that was left running has ended, so a call is timed once that shows it.
     """
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, _LINE)
-        self._hooked: dict[str, _Call] = {}  # by the hook's id
-        self._open: dict[str, _Call] = {}  # by the item's id
+        self._foretold = Foretold()
+        self._open: dict[str, Call] = {}  # by the item's id
         self._answer = ""  # its last message, unless a call has followed
         self._model_is_next = True
         self._began = self._worked = False
@@ -106,7 +96,7 @@ class CodexReader(Reader[_Line]):
                     self._said = self._answer = item.text
 
     def _count_turn(self) -> None:
-        """Codex does not show its model calls. The first item, and the first after a tool's end, tell of one."""
+        """Codex does not show its model calls. Its first work, and the first after a tool's end, tell of one."""
         self._worked = True
         if self._model_is_next:
             self._model_is_next = False
@@ -121,8 +111,7 @@ class CodexReader(Reader[_Line]):
             self._answer = ""
             self._watch.saw(Event.TOOL_FRAGMENT)
             if not (served or under_way):
-                call = self._open[item.id] = self._foretold(item) or _Call(self._record_start(item.id, *_asked(item)))
-                call.shown = True
+                call = self._open[item.id] = self._paired(item) or Call(self._record_start(item.id, *_asked(item)))
                 if item.type != _SUB_AGENT:  # a container, not a tool
                     self._watch.tool_started(call.recorded.id, call.recorded.name)
         if ended:
@@ -132,26 +121,34 @@ class CodexReader(Reader[_Line]):
                 self._record_end(call.recorded, _output(item), item.status in ("failed", "declined"))
                 call.ended.set()
 
-    def _foretold(self, item: _Item) -> _Call | None:
-        """The latest that fits, since an earlier one may have been refused."""
-        name, _ = _asked(item)
-        for call in reversed(self._hooked.values()):
-            if not call.shown and call.recorded.name == name and (name != SHELL or _shows(item.command, call.command)):
-                return call
-        return None
+    def _paired(self, item: _Item) -> Call | None:
+        if item.type == "command_execution":
+            return self._foretold.pair_command(item.command)
+        return self._foretold.pair_patch() if item.type == "file_change" else None
 
     def calling(self, its_id: str, its_name: str, arguments: dict[str, Any]) -> None:
-        self._watch.saw(Event.TOOL_FRAGMENT)
-        recorded = self._record_start(its_id, SHELL if its_name == "Bash" else its_name, arguments)
-        self._hooked[its_id] = _Call(recorded, str(arguments.get("command")))
+        """Not progress: Codex may yet refuse the call without a word, and the model ask again for ever."""
+        try:
+            self._count_turn()
+        except Failure as failure:
+            self._context.stop(failure)
+            return
+        text = str(arguments.get("command"))
+        if its_name == _PATCH:
+            call = self._foretold.take_over(text) or Call(self._record_start(its_id, _PATCH, _outline(text)))
+        else:
+            call = Call(self._record_start(its_id, SHELL, arguments), text)
+        self._foretold[its_id] = call
 
     async def returned(self, its_id: str, result: object) -> None:
         """Codex shows neither a sub-agent's calls nor a command that its sandbox stops at once."""
-        if call := self._hooked.get(its_id):
+        if call := self._foretold.get(its_id):
             with suppress(TimeoutError):
                 await asyncio.wait_for(call.ended.wait(), _OUTPUT_LAG)
-            if self._hooked.pop(its_id, None) and not call.shown:
+            if not call.paired:
+                call.paired = self._model_is_next = True
                 self._record_end(call.recorded, f"{text_of(result).rstrip()}\n(exit status unknown)".lstrip(), False)
+            self._foretold.pop(its_id, None)
 
     def usage(self) -> Usage | None:
         """Codex tells it only when a turn has completed. None if it did not start, or was refused at once."""
@@ -179,19 +176,16 @@ def _asked(item: _Item) -> tuple[str, object]:
             return f"{item.server}__{item.tool}", item.arguments
         case "file_change":
             # Codex does not show a patch's text. Without the id, edits to one file would pass for a loop.
-            return "apply_patch", {"changes": item.changes, "patch": item.id}
+            return _PATCH, {"changes": item.changes, "patch": item.id}
         case "web_search":
             return item.type, {"query": item.query}
     return item.tool, {"prompt": item.prompt}
 
 
-def _shows(shown: str, command: str) -> bool:
-    """Codex shows a command as `bash -lc '…'`, with what looks like a secret blanked."""
-    try:
-        pieces = shlex.split(shown)[-1].split("[REDACTED_SECRET]")
-    except (ValueError, IndexError):
-        return False
-    return pieces == [command] if len(pieces) == 1 else all(piece in command for piece in pieces)
+def _outline(patch: str) -> dict[str, object]:
+    """Not its text: a secret of several lines would not be recognised with a `+` before each."""
+    files = re.findall(r"^\*\*\* (\w+ (?:File|to): .*)", patch, re.MULTILINE)
+    return {"changes": files, "patch": sha256(patch.encode()).hexdigest()[:12]}
 
 
 def _output(item: _Item) -> str:

@@ -9,6 +9,7 @@ from orchestrator.config.backend import Backend
 from orchestrator.config.job import Job
 from orchestrator.core.budget import Usage
 from orchestrator.core.journal import AnyEntry, ToolCall, ToolEnd
+from orchestrator.core.reasons import Failure
 from orchestrator.core.secrets import Redactor
 from orchestrator.core.watchdog import Watchdog
 from orchestrator.tools.environment import Environment
@@ -66,6 +67,9 @@ class Context(Protocol):
 
     def printed(self) -> str:
         """All of that, once nothing more will come."""
+
+    def stop(self, failure: Failure) -> None:
+        """End the attempt, from where raising would not."""
 
     def turn_made(self) -> None:
         """The model has answered one call."""

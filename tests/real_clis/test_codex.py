@@ -1,5 +1,7 @@
 import base64
 import json
+import re
+import time
 from datetime import UTC, datetime
 
 from orchestrator.core.journal import exchanges
@@ -47,21 +49,54 @@ def test_its_default_model_reaches_the_job_s_tools_from_a_script(codex, mock):
     assert mock.requests[-1].mentions("40002")
 
 
-def test_each_command_and_patch_is_recorded_once_as_the_model_wrote_it(codex, tmp_path):
+def test_each_command_and_patch_is_recorded_once(codex, tmp_path):
     codex.model = ""
     (tmp_path / "work").mkdir()
-    commands = 'echo "it\'s \\$1"; exit 3', "touch ../outside", ": password=hunter2hunter2; echo blanked"
-    patch = "*** Begin Patch\n*** Add File: new\n+text\n*** End Patch"
-    script = "".join(f"await tools.exec_command({json.dumps({'cmd': command})});" for command in commands)
-    script += f"await tools.apply_patch({json.dumps(patch)})"
+    patch = "*** Begin Patch\n*** Add File: {}\n+text\n*** End Patch"
+    expected = {
+        'echo "it\'s \\$1"; exit 3': "Error: exit status 3\nit's $1",
+        "touch ../outside": "(exit status unknown)",  # which the sandbox stops
+        ": \"?token=abcdefghijkl\"; echo 'blanked'": "blanked\n",
+        f"apply_patch <<'END'\n{patch.format('one')}\nEND": "(completed, no output)",
+    }
+    script = "".join(f"await tools.exec_command({json.dumps({'cmd': command})});" for command in expected)
+    script += f"await tools.apply_patch({json.dumps(patch.format('two'))})"
 
     trial = codex.play(Script(script), Says("done"), job='tools = ["shell"]\nworkdir = "work"', args=NO_TMP)
 
-    asked = [(json.loads(reply.calls[0].arguments)["command"], result) for reply, (result,) in exchanges(trial.journal)]
-    assert [command for command, _ in asked] == [*commands, patch]
-    failed, refused, blanked, patched = (result for _, result in asked)
-    assert (failed, blanked, patched) == ("Error: exit status 3\nit's $1", "blanked\n", "(completed, no output)")
-    assert "cannot touch" in refused
+    *ran, patched = [(json.loads(reply.calls[0].arguments), result) for reply, (result,) in exchanges(trial.journal)]
+    assert [arguments["command"] for arguments, _ in ran] == list(expected)
+    assert all(result.endswith(expected[arguments["command"]]) for arguments, result in ran), ran
+    assert (patched[0]["changes"], patched[1]) == (["Add File: two"], "(completed, no output)")
+
+
+def test_commands_that_the_sandbox_stops_count_as_turns(codex, mock, tmp_path):
+    (tmp_path / "work").mkdir()
+    job = 'tools = ["shell"]\nworkdir = "work"\nlimits.turns = 1'
+    trial = codex.play(codex.shell("touch ../outside"), codex.shell("touch inside"), job=job, args=NO_TMP)
+    assert (trial.run.reason, (tmp_path / "work/inside").exists()) == ("turn_limit", False)
+
+
+def test_asking_for_what_codex_refuses_is_not_progress(codex):
+    def stubborn(_request):
+        time.sleep(0.2)  # the pace of a model
+        return Calls("exec_command", {"cmd": "true", "sandbox_permissions": "require_escalated", "justification": "x"})
+
+    assert (
+        codex.play(stubborn, job='tools = ["shell"]\nlimits.progress = 3').run.reason == "active_work_without_progress"
+    )
+
+
+def test_no_terminal_takes_commands_past_the_hook(codex, tmp_path):
+    def type_into_it(request):
+        session = re.search(r"session ID (\d+)", json.dumps(request.body["input"]))
+        return (
+            Calls("write_stdin", {"session_id": int(session[1]), "chars": "touch typed\n"}) if session else Says("no")
+        )
+
+    terminal = Calls("exec_command", {"cmd": "sh", "tty": True, "yield_time_ms": 300})
+    assert codex.play(terminal, type_into_it, Says("done"), job='tools = ["shell"]').run.state == "succeeded"
+    assert not (tmp_path / "typed").exists()
 
 
 def test_a_hook_that_the_user_has_not_trusted_stays_off(codex, tmp_path):
