@@ -11,16 +11,16 @@ from orchestrator.store import counters
 from tests.support.provider import chunk, says
 from tests.support.waiting import until
 
-STREAMS, PREFORKED, STALLS = 2000, 50, 200
+STREAMS, PREFORKED, STALLS, OUTAGES = 2000, 50, 200, 4
 
 
-def trickle(ending):
+def trickle(ending, finishes=True):
     """A script that sends a word a second until `ending` is set."""
 
     def steps(_request):
         while not ending.is_set():
             yield from (chunk(content="word "), 1)
-        yield from says("done")
+        yield from says("done") if finishes else ()
 
     return steps
 
@@ -42,10 +42,10 @@ def footprint(name, site, worker, streams):
 
 
 def headway(site, provider):
-    def open_up_to(count):
-        for _ in range(count - len(provider.requests["long"])):
+    def open_up_to(count, model="long"):
+        for _ in range(count - len(provider.requests[model])):
             site.begin("long")
-        provider.asked("long", count)
+        provider.asked(model, count)
 
     ending = threading.Event()
     fleet = f'lanes.cron = {STREAMS}\njobs.long = {{ prompt = "x", backends = ["long"], overlap = "allow" }}\n'
@@ -60,6 +60,15 @@ def headway(site, provider):
     ending.set()
     until(lambda: counters.read(site.store).get(("runs", "long", "succeeded")) == STREAMS)
     assert len(provider.requests["long"]) == STREAMS
+    for wave in range(1, OUTAGES + 2):
+        cut, name = threading.Event(), f"cut{wave}"
+        job = f'jobs.long = {{ prompt = "x", backends = ["{name}"], overlap = "allow", retries = 0 }}\n'
+        site.apply(f"lanes.cron = {STREAMS}\n{job}" + provider.model(name, trickle(cut, finishes=False)))
+        open_up_to(STREAMS, name)
+        if wave > OUTAGES:
+            footprint(f"After {OUTAGES} outages", site, worker, STREAMS)
+        cut.set()
+        until(lambda failed=wave * STREAMS: counters.read(site.store).get(("runs", "long", "failed")) == failed)
     worker.crash()
 
 

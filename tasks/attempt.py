@@ -1,5 +1,6 @@
 """The attempt task. Each attempt is a task of its own, so a fallback inherits no deadline or cancellation."""
 
+from celery import signals
 from celery.exceptions import Ignore, Terminated
 
 from orchestrator.core.records import State
@@ -38,3 +39,9 @@ def attempt(run: str, number: int) -> str:
     if outcome.failure:
         raise AttemptFailed(flower_view.verdict(claim))
     return one_line(outcome.output or "", 300)
+
+
+@signals.task_failure.connect
+def free_failure(exception: BaseException, **_: object) -> None:
+    """Its traceback leads to Celery's frames, which hold it, so an outage's attempts would await a full collection."""
+    exception.__traceback__ = None

@@ -4,6 +4,7 @@ Neither call runs a tool. The winner's reply is the only one that leaves this fi
 """
 
 import asyncio
+from contextlib import suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, Literal
 
@@ -71,7 +72,10 @@ class Race:
             self._asking.cancel()
             self._hedging.cancel()
             await asyncio.gather(self._asking, self._hedging, return_exceptions=True)
-            del self._asking, self._hedging  # a cancelled task refers back to this, through its traceback
+            for task in (self._asking, self._hedging):
+                with suppress(asyncio.CancelledError):
+                    task.exception()  # until asked, a cancelled task keeps a traceback that leads back to it and to us
+            del self._asking, self._hedging
 
     def _count(self) -> None:
         """No want of a report may make a hedge look free, or make a budget look impossible to keep."""

@@ -45,18 +45,20 @@ def _celery(name: str, *words: str, **env: str) -> Role:
     return Role(name, [*TASKS_COMMAND, *words], env)
 
 
-def _consumer(role: str, name: str | None, queues: str, concurrency: int | None) -> Role:
+def _consumer(role: str, name: str | None, queues: str, concurrency: int | None, **env: str) -> Role:
     node = f"--hostname={name or f'{role}-{os.getpid()}'}"
     threads = [f"--concurrency={concurrency}"] if concurrency else []
     named = node if "@" in node else f"{node}@%h"
-    return _celery(role, "worker", named, f"--queues={queues}", *threads, "--without-mingle", "--without-gossip")
+    return _celery(role, "worker", named, f"--queues={queues}", *threads, "--without-mingle", "--without-gossip", **env)
 
 
 def worker(name: str | None = None, queues: str = DEFAULT_QUEUE, concurrency: int | None = None) -> Role:
     names = [queue.strip() for queue in queues.split(",")]
     if not all(re.fullmatch(QUEUE_NAME, queue) for queue in names):
         raise BadInput(f"--queues: {queues!r} is not a list of queues, such as default,gpu")
-    return _consumer("worker", name, ",".join(names), concurrency)
+    # Each attempt has a thread, and glibc would come to keep some 80 kB of freed memory for each. A later setting wins.
+    tunables = ":".join(filter(None, ("glibc.malloc.tcache_count=0", os.environ.get("GLIBC_TUNABLES"))))
+    return _consumer("worker", name, ",".join(names), concurrency, GLIBC_TUNABLES=tunables)
 
 
 def monitor(name: str | None = None) -> Role:

@@ -1,9 +1,13 @@
 """The learned delay and the cool-down on default settings, on a virtual clock."""
 
+import gc
+import weakref
 from functools import partial
 
 import pytest
 
+from orchestrator.core.reasons import Failure, Reason
+from orchestrator.runtime.session import Session
 from tests.support.provider import DONE, Status, calls, chunk, says
 from tests.support.simulation import backends, simulate
 
@@ -30,6 +34,14 @@ def play(deploy):
     return runs
 
 
+@pytest.fixture
+def sessions(monkeypatch):
+    """Weak references, in the order of their start."""
+    made, run = [], Session.run
+    monkeypatch.setattr(Session, "run", lambda session: made.append(weakref.ref(session)) or run(session))
+    return made
+
+
 def hourly(*scripts):
     return [(3600 * hour, script) for hour, script in enumerate(scripts)]
 
@@ -49,6 +61,25 @@ def test_the_delay_is_fixed_at_first_and_then_learned(play):
 def test_a_model_that_has_become_slow_is_learned_though_its_hedges_win(play):
     outcomes = play(*hourly(*[takes(1)] * 50, *[takes(70)] * 20))
     assert "".join(found.run.output for found in outcomes[50:]) == "bbbb" + "a" * 16
+
+
+def test_a_hedge_that_speaks_as_the_verdict_falls_does_not_take_the_blame(play, sessions):
+    def speaks_too_late():
+        sessions[0]().stop(Failure(Reason.MODEL_IDLE, "its time is up"))
+        yield from says("b")
+
+    (outcome,) = play((0, HANGS), b=(speaks_too_late(), says("b")))
+    assert [(a.backend, a.reason) for a in outcome.run.attempts] == [("a", "model_idle"), ("b", None)]
+
+
+def test_a_hedged_session_is_freed_without_a_collection(play, sessions):
+    gc.disable()
+    try:
+        assert delays(play((0, HANGS))) == [45]
+        sessions[0]().ledger.session = None  # as a worker lets go of it
+        assert [session() for session in sessions] == [None]
+    finally:
+        gc.enable()
 
 
 def test_a_history_is_bounded_and_starts_anew_with_another_model(play):
