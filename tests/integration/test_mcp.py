@@ -79,7 +79,7 @@ def directly(prepare):
         async def attend():
             async with open_services(lease=inf) as services:
                 processes = Processes(services.guards, Watchdog(resolve({}), lambda: 0.0), lambda: 600.0)
-                servers = Servers(prepare(server), services.environment.current(), processes, lambda *_: None)
+                servers = Servers(prepare(server), services.environment.current(), processes)
                 try:
                     await asyncio.create_task(servers.connect("kit"))
                     return await scene(servers)
