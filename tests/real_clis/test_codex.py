@@ -55,7 +55,7 @@ def test_each_command_and_patch_is_recorded_once(codex, tmp_path):
     patch = "*** Begin Patch\n*** Add File: {}\n+text\n*** End Patch"
     expected = {
         'echo "it\'s \\$1"; exit 3': "Error: exit status 3\nit's $1",
-        "touch ../outside": "(exit status unknown)",  # which the sandbox stops
+        "touch ../outside": "cannot touch",  # told by the hook if it fails at once, or else on the output
         ": \"?token=abcdefghijkl\"; echo 'blanked'": "blanked\n",
         f"apply_patch <<'END'\n{patch.format('one')}\nEND": "(completed, no output)",
     }
@@ -66,7 +66,7 @@ def test_each_command_and_patch_is_recorded_once(codex, tmp_path):
 
     *ran, patched = [(json.loads(reply.calls[0].arguments), result) for reply, (result,) in exchanges(trial.journal)]
     assert [arguments["command"] for arguments, _ in ran] == list(expected)
-    assert all(result.endswith(expected[arguments["command"]]) for arguments, result in ran), ran
+    assert all(expected[arguments["command"]] in result for arguments, result in ran), ran
     assert (patched[0]["changes"], patched[1]) == (["Add File: two"], "(completed, no output)")
 
 
