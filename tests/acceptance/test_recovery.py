@@ -190,11 +190,11 @@ def test_a_redis_outage_longer_than_the_lease_loses_no_worker(deploy, provider):
 
 def test_a_cli_starts_no_tool_of_its_own_until_the_call_is_on_record(deploy, tmp_path):
     site = deploy()
-    steps = [{"wait_for": "go"}, {"gate": "call"}, {"spawn": "echo ran > done"}, 600]
+    steps = [{"spawn": "touch started"}, {"wait_for": "go"}, {"gate": "call"}, {"spawn": "echo ran > done"}, 600]
     site.apply(claude.backend(tmp_path, *steps) + '[jobs.j]\nprompt = "x"\nbackends = ["claude"]')
     (worker,) = site.start_all("worker")
     run = site.begin("j")
-    site.when(run, lambda found: found.state == "running")
+    until((tmp_path / "started").exists)
 
     site.redis.crash()
     (tmp_path / "go").touch()
