@@ -1,7 +1,9 @@
 """A real redis-server and real Headway processes, in a folder of their own."""
 
+import itertools
 import json
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -18,11 +20,17 @@ from orchestrator.store.client import Unavailable
 from tests.support.waiting import until
 
 BIN = Path(sys.executable).parent
+# Below those that the kernel hands out to any socket, and a thousand apart for each of pytest's processes.
+_FIRST_PORT = 12_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 20 * 1000
+_PORTS = itertools.cycle(random.sample(range(_FIRST_PORT, _FIRST_PORT + 1000), 1000))
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """One that stays free until its test binds it."""
+    for port in itertools.islice(_PORTS, 1000):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError(f"no port is free from {_FIRST_PORT} on")
 
 
 class Process(subprocess.Popen):
