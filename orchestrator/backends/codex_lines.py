@@ -156,7 +156,7 @@ class CodexReader(Reader[_Line]):
             return None
         fields = "input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens"
         told = self._end.usage if self._end else None
-        read, written, cache_read, cache_write = (tokens(told, name) for name in fields)
+        read, written, cache_read, cache_write = (tokens(told, field) for field in fields)
         return Usage(read, written, cache_read, cache_write)
 
     def answer(self) -> str | None:

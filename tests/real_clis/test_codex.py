@@ -53,20 +53,22 @@ def test_each_command_and_patch_is_recorded_once(codex, tmp_path):
     codex.model = ""
     (tmp_path / "work").mkdir()
     patch = "*** Begin Patch\n*** Add File: {}\n+text\n*** End Patch"
-    expected = {
-        'echo "it\'s \\$1"; exit 3': "Error: exit status 3\nit's $1",
-        "touch ../outside": "cannot touch",  # told by the hook if it fails at once, or else on the output
-        ": \"?token=abcdefghijkl\"; echo 'blanked'": "blanked\n",
-        f"apply_patch <<'END'\n{patch.format('one')}\nEND": "(completed, no output)",
-    }
-    script = "".join(f"await tools.exec_command({json.dumps({'cmd': command})});" for command in expected)
+    commands = [
+        'echo "it\'s \\$1"; exit 3',
+        "touch ../outside",
+        ": \"?token=abcdefghijkl\"; echo 'blanked'",
+        f"apply_patch <<'END'\n{patch.format('one')}\nEND",
+    ]
+    script = "".join(f"await tools.exec_command({json.dumps({'cmd': command})});" for command in commands)
     script += f"await tools.apply_patch({json.dumps(patch.format('two'))})"
 
     trial = codex.play(Script(script), Says("done"), job='tools = ["shell"]\nworkdir = "work"', args=NO_TMP)
 
     *ran, patched = [(json.loads(reply.calls[0].arguments), result) for reply, (result,) in exchanges(trial.journal)]
-    assert [arguments["command"] for arguments, _ in ran] == list(expected)
-    assert all(expected[arguments["command"]] in result for arguments, result in ran), ran
+    assert [arguments["command"] for arguments, _ in ran] == commands
+    failed, stopped, blanked, taken_over = (result for _, result in ran)
+    assert (failed, blanked, taken_over) == ("Error: exit status 3\nit's $1", "blanked\n", "(completed, no output)")
+    assert "cannot touch" in stopped  # told by the hook if it fails at once, or else on the output
     assert (patched[0]["changes"], patched[1]) == (["Add File: two"], "(completed, no output)")
 
 
@@ -121,6 +123,6 @@ def test_a_sub_agent_s_command_is_recorded_and_the_wait_for_it_is_not_bounded_as
     trial = codex.play(spawn, model, job='tools = ["shell"]\nlimits.tool = 0.3', args=["-c", "agents.enabled=true"])
 
     assert trial.run.output == "done"
-    results = {reply.calls[0].name: result for reply, (result,) in exchanges(trial.journal)}
-    assert results.keys() == {"spawn_agent", "wait", "shell"}
-    assert results["shell"] == "inner\n(exit status unknown)"
+    calls = [(reply.calls[0].name, result) for reply, (result,) in exchanges(trial.journal)]
+    assert [name for name, _ in calls if name != "shell"] == ["spawn_agent", "wait"]
+    assert [result for name, result in calls if name == "shell"] == ["inner\n(exit status unknown)"]
